@@ -1,0 +1,26 @@
+"""Entry point, run by path: `python launch.py supervisor` or `python launch.py recorder SOCKET_FD`."""
+
+import importlib
+import os
+import sys
+import types
+
+# A private name, so that no module of the probe can shadow one of the script's.
+PACKAGE = "_leakmatrix_probe"
+
+
+def launch(half: str) -> None:
+    folder = os.path.dirname(os.path.realpath(__file__))
+    if sys.path and os.path.realpath(sys.path[0]) == folder:
+        del sys.path[0]
+    package = types.ModuleType(PACKAGE)
+    package.__path__ = [folder]
+    sys.modules[PACKAGE] = package
+    previous, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    module = importlib.import_module(PACKAGE + "." + half)
+    sys.dont_write_bytecode = previous
+    module.main()
+
+
+if __name__ == "__main__":
+    launch(sys.argv[1])

@@ -1,0 +1,90 @@
+"""Reads a process tree from /proc. A process can vanish at any moment, and then counts as nothing."""
+
+import os
+from typing import Dict, List
+
+STAT_PARENT = 1
+STAT_CPU_TICKS = slice(11, 15)
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def _list(path: str) -> List[str]:
+    try:
+        return os.listdir(path)
+    except OSError:
+        return []
+
+
+def _stat(pid: int) -> List[bytes]:
+    """The fields after the command's name, which may itself hold spaces and brackets."""
+    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+
+
+def _sizes(path: str) -> Dict[bytes, int]:
+    rows = (line.split() for line in _read(path).splitlines() if line.endswith(b" kB"))
+    return {row[0].rstrip(b":"): int(row[-2]) * 1024 for row in rows}
+
+
+def descendants_by_children_files(root: int) -> List[int]:
+    found = [root]
+    for pid in found:
+        for thread in _list(f"/proc/{pid}/task"):
+            found.extend(int(child) for child in _read(f"/proc/{pid}/task/{thread}/children").split())
+    return sorted(set(found[1:]))
+
+
+def descendants_by_scanning(root: int) -> List[int]:
+    children: Dict[int, List[int]] = {}
+    for pid in (int(name) for name in _list("/proc") if name.isdigit()):
+        fields = _stat(pid)
+        if fields:
+            children.setdefault(int(fields[STAT_PARENT]), []).append(pid)
+    found = [root]
+    for pid in found:
+        found.extend(children.pop(pid, []))
+    return sorted(found[1:])
+
+
+def descendants(root: int) -> List[int]:
+    # The children files are much faster on a busy host, but are a kernel build option.
+    if os.path.exists(f"/proc/{root}/task/{root}/children"):
+        return descendants_by_children_files(root)
+    return descendants_by_scanning(root)
+
+
+def quick_anonymous(pid: int) -> int:
+    """Cheap enough to poll, but counts pages shared after a fork once per process."""
+    sizes = _sizes(f"/proc/{pid}/status")
+    if b"RssAnon" not in sizes:
+        return sizes.get(b"VmRSS", 0)
+    return sum(sizes.get(name, 0) for name in (b"RssAnon", b"RssShmem", b"VmSwap"))
+
+
+def proportional_anonymous(pid: int) -> int:
+    """Exact, and adds up over a tree, but costs about 20 ms a gigabyte. Needs Linux 5.3."""
+    sizes = _sizes(f"/proc/{pid}/smaps_rollup")
+    if b"Pss_Anon" not in sizes:
+        return quick_anonymous(pid)
+    return sum(sizes.get(name, 0) for name in (b"Pss_Anon", b"Pss_Shmem", b"SwapPss"))
+
+
+def cpu_seconds(pids: List[int]) -> float:
+    return sum(int(ticks) for pid in pids for ticks in _stat(pid)[STAT_CPU_TICKS]) / os.sysconf("SC_CLK_TCK")
+
+
+def snapshot(case_pid: int, children: List[int]) -> Dict[str, int]:
+    tree = [case_pid, *children]
+    return {
+        "anon_bytes": proportional_anonymous(case_pid),
+        "children_anon_bytes": sum(proportional_anonymous(pid) for pid in children),
+        "processes": len(tree),
+        "threads": sum(len(_list(f"/proc/{pid}/task")) for pid in tree),
+        "fds": sum(len(_list(f"/proc/{pid}/fd")) for pid in tree),
+    }
