@@ -1,0 +1,3 @@
+from leakmatrix.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Backends: the places where the probe can run a trial."""

@@ -1,0 +1,1 @@
+"""Cases: plain scripts, their metadata, their constants and their loop."""

@@ -1,0 +1,100 @@
+"""Loads a case, built in or the user's own."""
+
+import ast
+import difflib
+import importlib.util
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+from leakmatrix.cases.constants import find_constants
+from leakmatrix.cases.loops import find_loop
+from leakmatrix.cases.metadata import Metadata, read_metadata
+from leakmatrix.errors import InputError
+from leakmatrix.units import MIB, format_limit
+
+LARGEST_SCRIPT = 2 * MIB
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    path: Path
+    source: str
+    description: str
+    metadata: Metadata
+    constants: dict[str, ast.expr]
+    loop_line: int
+
+    @property
+    def variants(self) -> dict[str, dict[str, str]]:
+        """Each variant's constants, as Python source."""
+        declared = {"default": {}, **self.metadata.variants}
+        return {
+            name: {key: repr(value) for key, value in values.items()} for name, values in declared.items()
+        }
+
+
+def builtin_cases() -> dict[str, Path]:
+    package = Path(__file__).resolve().parents[1]
+    in_wheel, in_checkout = package / "repro_cases", package.parents[1] / "repro_cases"
+    folder = in_wheel if in_wheel.is_dir() else in_checkout
+    return {path.stem: path for path in sorted(folder.glob("*.py"))}
+
+
+def load_case(name_or_path: str, loop_line: int | None = None) -> Case:
+    path = _locate(name_or_path)
+    source, tree = _parse(path)
+    metadata = read_metadata(source, path.name)
+    constants = find_constants(tree)
+    named = [metadata.steps, *(key for values in metadata.variants.values() for key in values)]
+    if missing := [key for key in named if key and key not in constants]:
+        raise InputError(
+            f"{path.name}: its metadata names {missing[0]}, which is not a top-level constant. "
+            f"Add a line `{missing[0]} = ...`, or correct the name."
+        )
+    return Case(
+        name=path.stem,
+        path=path.absolute(),
+        source=source,
+        description=ast.get_docstring(tree) or "",
+        metadata=metadata,
+        constants=constants,
+        loop_line=find_loop(tree, path.name, loop_line),
+    )
+
+
+def _locate(name_or_path: str) -> Path:
+    builtins = builtin_cases()
+    if name_or_path in builtins:
+        return builtins[name_or_path]
+    path = Path(name_or_path)
+    if path.is_file():
+        return path
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the path of a Python script.")
+    similar = difflib.get_close_matches(path.stem, builtins, n=1)
+    advice = f"Did you mean {similar[0]}?" if similar else "`leakmatrix list` shows the built-in cases."
+    raise InputError(f"{name_or_path} is neither a built-in case nor a file. {advice}")
+
+
+def _parse(path: Path) -> tuple[str, ast.Module]:
+    if path.suffix == ".ipynb":
+        raise InputError(f"{path} is a notebook. Export it with `jupyter nbconvert --to script`.")
+    try:
+        if path.stat().st_size > LARGEST_SCRIPT:
+            raise InputError(f"{path} is over {format_limit(LARGEST_SCRIPT)}. Move its data to another file.")
+        source = importlib.util.decode_source(path.read_bytes())
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source, str(path))
+            # Some errors, such as a `return` outside a function, appear only in compiling.
+            compile(tree, str(path), "exec", dont_inherit=True)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+    except (SyntaxError, ValueError, RecursionError) as error:
+        if isinstance(error, SyntaxError) and error.lineno:
+            raise InputError(
+                f"{path} has a syntax error on line {error.lineno}: {error.msg}. Correct it and run again."
+            ) from error
+        raise InputError(f"{path} is not readable as Python ({error}). Save it as UTF-8 text.") from error
+    return source, tree

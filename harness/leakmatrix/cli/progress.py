@@ -1,0 +1,68 @@
+"""Live progress on a terminal, and a line per finished piece of work anywhere."""
+
+import threading
+
+from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
+
+from leakmatrix.cli.terminal import plain, say, stderr
+from leakmatrix.runs.records import Cell, Environment
+from leakmatrix.units import format_bytes
+
+
+def _name(cell: Cell) -> str:
+    return f"{cell.case}{'' if cell.variant == 'default' else f' [{cell.variant}]'} on {cell.target}"
+
+
+class LiveProgress:
+    def __init__(self) -> None:
+        columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+        self.display = Progress(
+            *columns, console=stderr, transient=True, refresh_per_second=4, disable=not stderr.is_terminal
+        )
+        self._rows: dict[str, TaskID] = {}
+        self._lock = threading.Lock()
+        self._total = self._finished = 0
+
+    def _show(self, key: str, text: str) -> None:
+        with self._lock:
+            if key not in self._rows:
+                self._rows[key] = self.display.add_task("", total=None)
+            self.display.update(self._rows[key], description=plain(text).plain)
+
+    def _hide(self, key: str) -> None:
+        with self._lock:
+            if key in self._rows:
+                self.display.remove_task(self._rows.pop(key))
+
+    def target_working(self, label: str, activity: str) -> None:
+        self._show(label, f"{label}: {activity}")
+        if not stderr.is_terminal:
+            say(f"{label}: {activity}")
+
+    def target_ready(self, label: str, environment: Environment) -> None:
+        self._hide(label)
+        has_package = environment.package not in (None, "python")
+        package = f"{environment.package} {environment.version} on " if has_package else ""
+        dated = f", as of {environment.as_of}" if environment.as_of else ""
+        say(f"{label}: {package}Python {environment.python}{dated}")
+        for note in environment.notes:
+            say(f"{label}: {note}", "yellow")
+
+    def target_failed(self, label: str) -> None:
+        self._hide(label)
+
+    def cells_planned(self, total: int) -> None:
+        self._total = total
+
+    def cell_sampled(self, cell: Cell, step: int, memory: int | None) -> None:
+        state = "starting" if memory is None else f"step {step:,}, {format_bytes(memory)}"
+        self._show(cell.id, f"{_name(cell)}: {state}")
+
+    def cell_finished(self, cell: Cell) -> None:
+        self._hide(cell.id)
+        status = cell.ending()[0]
+        ending = {"ok": "measured", "skipped": "interrupted"}.get(status, status)
+        seconds = sum(trial.seconds or 0 for trial in cell.trials)
+        with self._lock:
+            self._finished += 1
+            say(f"[{self._finished}/{self._total}] {_name(cell)}: {ending}, {seconds:.0f} s", "dim")

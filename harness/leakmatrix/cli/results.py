@@ -1,0 +1,98 @@
+"""What the terminal shows at the end of a run, and the exit status that goes with it."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from leakmatrix.analysis.cells import JudgedCell
+from leakmatrix.cli.exits import Exit
+from leakmatrix.cli.terminal import plain, say, stderr, stdout
+from leakmatrix.report.findings import describe_change
+from leakmatrix.report.grid import Grid, arrange, cut_short, growth, outcome
+from leakmatrix.report.summary import JudgedRun
+from leakmatrix.runs.folder import RunFolder
+
+STYLES = {
+    "leak": "bold red",
+    "trickle": "green",
+    "flat": "green",
+    "bounded": "blue",
+    "inconclusive": "yellow",
+}
+FIRST_COLUMN_WIDTH, TARGET_COLUMN_WIDTH = 32, 24
+
+
+def show_results(run: JudgedRun, folder: RunFolder, *, as_json: bool) -> None:
+    if as_json:
+        sys.stdout.write(folder.summary.read_text(encoding="utf-8"))
+    else:
+        grid = arrange(run.cells)
+        targets = list(grid.targets)
+        per_table = max(1, (stdout.width - FIRST_COLUMN_WIDTH) // TARGET_COLUMN_WIDTH)
+        for first in range(0, len(targets), per_table):
+            stdout.print(_table(grid, targets[first : first + per_table]))
+        for change in run.changes:
+            record = change.older.stored.record
+            say(f"{record.case} [{record.variant}]: {describe_change(change)}", console=stdout)
+    _show_problems(run, folder)
+    say(f"Report: {folder.report.absolute()}", "bold", stderr if as_json else stdout)
+
+
+def _table(grid: Grid, targets: Sequence[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in ("", *(grid.targets[target] for target in targets)):
+        table.add_column(plain(heading), overflow="fold")
+    for case, rows in grid.cases.items():
+        if "default" not in rows:
+            table.add_row(plain(case, "bold"))
+        for variant, cells in rows.items():
+            name = plain(case, "bold") if variant == "default" else plain(f"  {variant}")
+            table.add_row(name, *(_entry(cells[target]) if target in cells else "" for target in targets))
+    return table
+
+
+def _entry(cell: JudgedCell) -> Text:
+    entry = Text.assemble((outcome(cell), STYLES.get(outcome(cell), "dim")))
+    if amount := growth(cell):
+        entry.append(f" {amount}/step")
+    if status := cut_short(cell):
+        entry.append(f" ({status})", "dim")
+    return entry
+
+
+def _show_problems(run: JudgedRun, folder: RunFolder) -> None:
+    """Cells that failed for one reason, such as their target, share one message."""
+    by_reason = defaultdict(list)
+    for cell in run.cells:
+        status, detail = cell.stored.record.ending()
+        if detail or outcome(cell) == "inconclusive":
+            by_reason[detail if status == "skipped" else cell.reason].append(cell.stored.record)
+    for reason, records in by_reason.items():
+        first, targets = records[0], ", ".join(dict.fromkeys(record.target for record in records))
+        if first.ending()[0] == "env_failed":
+            subject = targets
+        elif len(records) > 1:
+            subject = f"{len(records)} cells on {targets}"
+        else:
+            subject = f"{first.case} [{first.variant}] on {targets}"
+        say(f"{subject}: {reason}", "yellow")
+        for trial in [trial for trial in first.trials if trial.status == "crashed"][:1]:
+            say(f"  Log: {folder.log(first.id, trial.number)}", "dim")
+
+
+def exit_status(cells: Sequence[JudgedCell], fail_on: str | None) -> Exit:
+    if fail_on and any(outcome(cell) == fail_on for cell in cells):
+        return Exit.GATE_HIT
+    # A case that does not apply to a target is no failure, unless nothing applied at all.
+    tried = [
+        cell for cell in cells if cell.stored.record.trials or cell.stored.record.unmeasured != "skipped"
+    ]
+    if not tried or any(
+        cell.judgement is None or cell.stored.record.ending()[0] == "crashed" for cell in tried
+    ):
+        return Exit.NOT_MEASURED
+    return Exit.MEASURED

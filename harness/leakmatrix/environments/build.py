@@ -1,0 +1,120 @@
+"""Locks a set of requirements as of a date, and installs the lock."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from leakmatrix.environments.inspection import Installation, check_import, inspect_interpreter
+from leakmatrix.environments.locks import lock_header
+from leakmatrix.environments.pythons import Python, get_python
+from leakmatrix.environments.tools import ToolFailed, Tools
+from leakmatrix.errors import SetupError
+from leakmatrix.files import content_hash, write_atomically
+from leakmatrix.host import platform_name
+from leakmatrix.runs.records import Environment
+from leakmatrix.targets.families import family_of
+from leakmatrix.targets.releases import Release
+
+MOST_PYTHONS_TRIED = 3
+UNDATED_NOTE = (
+    "The index gives no upload times, so the dependencies are today's and not those of the release."
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    requirements: Sequence[str]
+    pythons: Sequence[str]
+    as_of: date | None
+    release: Release | None
+
+
+def build_environment(recipe: Recipe, tools: Tools, announce: Callable[[str], None]) -> Path:
+    """The folder of the environment, which is shared by every recipe that gives the same lock."""
+    python, lock = _resolve_on_some_python(recipe, tools, announce)
+    release = recipe.release
+    announce("installing")
+    return tools.cache.get_or_build(
+        "environments",
+        content_hash(lock, release.distribution if release else ""),
+        build=lambda folder: _install(folder, python, lock, recipe, tools, announce),
+        is_intact=lambda folder: (folder / "venv/bin/python").exists(),
+        stop=tools.stop,
+    )
+
+
+def _cut_off(as_of: date | None) -> list[str]:
+    # uv would read a bare date in the local time zone.
+    return [f"--exclude-newer={as_of}T23:59:59Z"] if as_of else []
+
+
+def _resolve_on_some_python(
+    recipe: Recipe, tools: Tools, announce: Callable[[str], None]
+) -> tuple[Python, str]:
+    failures = []
+    for version in recipe.pythons[:MOST_PYTHONS_TRIED]:
+        try:
+            announce(f"getting Python {version}")
+            python = get_python(version, tools)
+            announce(f"resolving for Python {version}" + (f" as of {recipe.as_of}" if recipe.as_of else ""))
+            return python, _resolve(recipe, python, tools)
+        except ToolFailed as error:
+            failures.append(error)
+    raise SetupError(f"{failures[0]}.") from failures[0]
+
+
+def _resolve(recipe: Recipe, python: Python, tools: Tools) -> str:
+    version = inspect_interpreter(python.executable, tools).python
+    header = lock_header(version, python.source, recipe.as_of)
+    if not recipe.requirements:
+        return header
+    options = ["--no-header", "--no-annotate", "--generate-hashes", "--resolution=highest"]
+    options += [f"--python={python.executable}", *_cut_off(recipe.as_of)]
+    try:
+        return header + tools.uv("pip", "compile", "-", *options, stdin="\n".join(recipe.requirements))
+    except ToolFailed as error:
+        dated = f" as of {recipe.as_of}" if recipe.as_of else ""
+        raise ToolFailed(
+            f"{', '.join(recipe.requirements)} cannot be resolved on Python {version}{dated}: {error}. "
+            "Try another --as-of, --python or --with"
+        ) from error
+
+
+def _install(
+    folder: Path, python: Python, lock: str, recipe: Recipe, tools: Tools, announce: Callable[[str], None]
+) -> None:
+    executable = folder / "venv/bin/python"
+    write_atomically(folder / "lock.txt", lock)
+    try:
+        tools.uv("venv", "--no-project", f"--python={python.executable}", folder / "venv")
+        options = ["--allow-empty-requirements", f"--python={executable}", *_cut_off(recipe.as_of)]
+        tools.uv("pip", "sync", folder / "lock.txt", *options)
+    except ToolFailed as error:
+        raise SetupError(f"Installing failed: {error}. Try another --as-of or --python.") from error
+    installation = inspect_interpreter(executable, tools)
+    package, version, notes = "python", installation.python, []
+    if release := recipe.release:
+        announce("checking the import")
+        package, version = family_of(release.distribution).package, str(release.version)
+        notes = _checked_notes(executable, installation, release, tools)
+    environment = Environment(
+        package=package,
+        version=version,
+        python=installation.python,
+        python_source=python.source,
+        platform=platform_name(),
+        as_of=recipe.as_of,
+        lock_hash=content_hash(lock),
+        packages=installation.packages,
+        notes=notes,
+    )
+    write_atomically(folder / "environment.json", environment.model_dump_json(indent=1))
+
+
+def _checked_notes(executable: Path, installation: Installation, release: Release, tools: Tools) -> list[str]:
+    undated = [] if release.as_of else [UNDATED_NOTE]
+    try:
+        return undated + check_import(executable, installation, release.distribution, release.version, tools)
+    except SetupError as error:
+        raise SetupError(" ".join([str(error), *undated])) from error

@@ -1,0 +1,29 @@
+"""Installs a Python from conda-forge. Run by path: `python conda_python.py VERSION PREFIX CACHE`.
+
+It gets a process of its own because rattler's downloads cannot be cancelled from another thread.
+"""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import rattler
+
+
+async def install_python(version: str, prefix: Path, cache: Path) -> None:
+    # The configuration that rattler's tools share is where users name their mirrors.
+    config = rattler.Config.load_from_default_locations("leakmatrix")
+    client = rattler.Client.from_config(config, timeout=600)
+    wanted = f"=={version}" if version.count(".") == 2 else f"{version}.*"
+    records = await rattler.solve(
+        ["conda-forge"],
+        # The build pattern leaves out PyPy, GraalPy and the free-threaded builds.
+        [f"python[version='{wanted}', build='^(?!.*(pypy|graalpy|debug|t$)).*$']"],
+        gateway=rattler.Gateway.from_config(config, cache_dir=cache / "repodata", client=client),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=cache / "packages", client=client, show_progress=False)
+
+
+if __name__ == "__main__":
+    asyncio.run(install_python(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])))

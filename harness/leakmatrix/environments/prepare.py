@@ -1,0 +1,120 @@
+"""From a target to an interpreter that is ready to run, without the network where it is cached."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from leakmatrix.environments.inspection import inspect_interpreter
+from leakmatrix.environments.locks import lock_header
+from leakmatrix.environments.tools import Tools, own_variables
+from leakmatrix.errors import NetworkError
+from leakmatrix.files import content_hash, write_atomically
+from leakmatrix.host import platform_name
+from leakmatrix.runs.records import Environment
+from leakmatrix.targets.families import family_of
+from leakmatrix.targets.spec import Adjustments, InterpreterTarget, PackageTarget, PythonTarget, Target
+
+RECHECK_AFTER = timedelta(days=1)
+# A release line that has been quiet this long is taken to have had its last patch.
+LINE_CLOSES_AFTER = timedelta(days=365)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    environment: Environment
+    executable: Path
+    lock: str
+    variables: dict[str, str]
+
+
+class Answer(BaseModel):
+    """Which environment a request led to, and when to ask the index again."""
+
+    folder: Path
+    expires: datetime | None
+
+
+def prepare(
+    target: Target, adjustments: Adjustments, tools: Tools, announce: Callable[[str], None]
+) -> Prepared:
+    if isinstance(target, InterpreterTarget):
+        return _take_as_it_is(target, tools)
+    request = content_hash(
+        repr(replace(target, label="")), repr(adjustments), platform_name(), tools.index.identity()
+    )
+    answer_file = tools.cache.root / "requests" / f"{request}.json"
+    cached = None
+    with contextlib.suppress(OSError, ValueError):
+        answer = Answer.model_validate_json(answer_file.read_bytes())
+        cached = _open(answer.folder)
+        if answer.expires is None or datetime.now(UTC) < answer.expires:
+            return cached
+    try:
+        answer = _build(target, adjustments, tools, announce)
+    except NetworkError:
+        if cached is None:
+            raise
+        note = f"The index could not be reached, so {target.label} may have a newer release than this."
+        cached.environment.notes.append(note)
+        return cached
+    write_atomically(answer_file, answer.model_dump_json())
+    return _open(answer.folder)
+
+
+def _build(
+    target: PackageTarget | PythonTarget,
+    adjustments: Adjustments,
+    tools: Tools,
+    announce: Callable[[str], None],
+) -> Answer:
+    # Imported here so that reusing an environment does not pay for the index client.
+    from leakmatrix.environments.build import Recipe, build_environment
+    from leakmatrix.targets.index import list_releases
+    from leakmatrix.targets.releases import choose_release
+
+    if isinstance(target, PythonTarget):
+        recipe = Recipe(adjustments.requirements, [target.version], adjustments.as_of, release=None)
+        return Answer(folder=build_environment(recipe, tools, announce), expires=None)
+
+    announce("finding the release")
+    release = choose_release(target, adjustments, lambda name: list_releases(name, tools.index))
+    extras = f"[{','.join(target.extras)}]" if target.extras else ""
+    requirements = [f"{release.distribution}{extras}=={release.version}", *adjustments.requirements]
+    folder = build_environment(Recipe(requirements, release.pythons, release.as_of, release), tools, announce)
+    now = datetime.now(UTC)
+    line_is_open = release.released is None or now.date() - release.released < LINE_CLOSES_AFTER
+    can_move = not target.specifier or (target.specifier.endswith("*") and line_is_open)
+    return Answer(folder=folder, expires=now + RECHECK_AFTER if can_move else None)
+
+
+def _open(folder: Path) -> Prepared:
+    environment = Environment.model_validate_json((folder / "environment.json").read_bytes())
+    executable = folder / "venv/bin/python"
+    # Raises if the Python that the environment was made from is gone.
+    executable.resolve(strict=True)
+    variables = own_variables() | dict(family_of(environment.package or "").variables)
+    variables["PATH"] = f"{executable.parent}{os.pathsep}{variables.get('PATH', os.defpath)}"
+    return Prepared(environment, executable, (folder / "lock.txt").read_text(encoding="utf-8"), variables)
+
+
+def _take_as_it_is(target: InterpreterTarget, tools: Tools) -> Prepared:
+    variables = dict(os.environ)
+    installation = inspect_interpreter(target.executable, tools, variables)
+    source = "this machine"
+    pins = "".join(f"{name}=={version}\n" for name, version in installation.packages.items())
+    lock = lock_header(installation.python, source, None) + pins
+    environment = Environment(
+        package=None,
+        version=installation.python,
+        python=installation.python,
+        python_source=source,
+        platform=platform_name(),
+        lock_hash=content_hash(lock),
+        packages=installation.packages,
+    )
+    return Prepared(environment, target.executable, lock, variables)

@@ -1,0 +1,64 @@
+"""Gets a Python of a given version: from uv, else from conda-forge, else one already installed."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from leakmatrix.environments.tools import ToolFailed, Tools
+from leakmatrix.errors import NetworkError
+
+CONDA_INSTALLER = Path(__file__).with_name("conda_python.py")
+
+
+@dataclass(frozen=True)
+class Python:
+    executable: Path
+    source: str
+
+
+def get_python(version: str, tools: Tools) -> Python:
+    try:
+        folder = tools.cache.get_or_build(
+            "pythons",
+            version,
+            build=lambda folder: _download(version, folder, tools),
+            is_intact=lambda folder: _find_in(folder) is not None,
+            stop=tools.stop,
+        )
+    except (ToolFailed, NetworkError) as error:
+        if installed := _find_installed(version, tools):
+            return installed
+        raise type(error)(
+            f"Neither uv nor conda-forge could supply Python {version}; install it yourself or choose "
+            f"another. conda-forge said: {error}"
+        ) from error
+    if python := _find_in(folder):
+        return python
+    raise ToolFailed(f"The download of Python {version} holds no interpreter. Run `leakmatrix clean`")
+
+
+def _download(version: str, folder: Path, tools: Tools) -> None:
+    try:
+        # These downloads come from no package index, so on a closed network retries only waste time.
+        impatient = {"UV_HTTP_RETRIES": "0", "UV_HTTP_CONNECT_TIMEOUT": "5"}
+        destination = f"--install-dir={folder / 'uv'}"
+        tools.uv("python", "install", f"cpython@{version}", "--no-bin", destination, variables=impatient)
+    except (ToolFailed, NetworkError):
+        packages = tools.cache.root / "conda"
+        tools.run([sys.executable, "-P", CONDA_INSTALLER, version, folder / "conda-forge", packages])
+
+
+def _find_in(folder: Path) -> Python | None:
+    for source, pattern in (("conda-forge", "bin/python3"), ("uv", "cpython-*/bin/python3")):
+        for executable in sorted((folder / source).glob(pattern)):
+            if executable.exists():
+                return Python(executable, source)
+    return None
+
+
+def _find_installed(version: str, tools: Tools) -> Python | None:
+    try:
+        found = tools.uv("python", "find", f"cpython@{version}", "--system", "--no-python-downloads")
+    except ToolFailed:
+        return None
+    return Python(Path(found.strip()), "this machine")

@@ -1,0 +1,1 @@
+"""The matrix: plans the cells of a run and measures them."""

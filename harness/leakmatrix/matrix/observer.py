@@ -1,0 +1,19 @@
+"""What a run tells its user interface. The calls come from several threads."""
+
+from typing import Protocol
+
+from leakmatrix.runs.records import Cell, Environment
+
+
+class Observer(Protocol):
+    def target_working(self, label: str, activity: str) -> None: ...
+
+    def target_ready(self, label: str, environment: Environment) -> None: ...
+
+    def target_failed(self, label: str) -> None: ...
+
+    def cells_planned(self, total: int) -> None: ...
+
+    def cell_sampled(self, cell: Cell, step: int, memory: int | None) -> None: ...
+
+    def cell_finished(self, cell: Cell) -> None: ...

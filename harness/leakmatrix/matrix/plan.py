@@ -1,0 +1,73 @@
+"""Turns cases and the options that choose among them into the scripts that will run."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from leakmatrix.cases.constants import as_literal, replace_constants
+from leakmatrix.cases.script import Case, load_case
+from leakmatrix.errors import InputError
+from leakmatrix.runs.records import Environment
+from leakmatrix.targets.families import installed_version
+
+
+@dataclass(frozen=True)
+class Variant:
+    case: Case
+    name: str
+    overrides: dict[str, str]
+    source: str
+    max_steps: int | None
+
+
+def load_cases(names: Sequence[str], loop_line: int | None) -> list[Case]:
+    loaded = {case.path.resolve(): (name, case) for name in names for case in [load_case(name, loop_line)]}
+    uses = Counter(case.name for _, case in loaded.values())
+    return [case if uses[case.name] == 1 else replace(case, name=name) for name, case in loaded.values()]
+
+
+def plan_variants(
+    cases: Sequence[Case], wanted: Sequence[str], assignments: Sequence[str], steps: int | None
+) -> list[Variant]:
+    """A variant or a constant applies to the cases that have it, and must fit at least one."""
+    known = dict.fromkeys(name for case in cases for name in case.variants)
+    if unknown := [name for name in wanted if name not in known and name != "all"]:
+        raise InputError(f"There is no variant {unknown[0]!r}. Choose from: {', '.join(known)}, or all.")
+    literals = dict(_parse_assignment(text, cases) for text in assignments)
+    return [
+        _variant(case, name, literals, steps)
+        for case in cases
+        for name in case.variants
+        if name in wanted or "all" in wanted
+    ]
+
+
+def _parse_assignment(text: str, cases: Sequence[Case]) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text!r} has no value. Write NAME=VALUE.")
+    constants = dict.fromkeys(constant for case in cases for constant in case.constants)
+    if name.strip() not in constants:
+        choices = ", ".join(list(filter(str.isupper, constants)) or constants) or "none"
+        raise InputError(f"--set {name}: there is no such top-level constant. There are: {choices}.")
+    return name.strip(), as_literal(value.strip())
+
+
+def _variant(case: Case, name: str, literals: dict[str, str], steps: int | None) -> Variant:
+    overrides = case.variants[name] | {key: value for key, value in literals.items() if key in case.constants}
+    if steps and case.metadata.steps:
+        overrides[case.metadata.steps] = str(steps)
+    return Variant(case, name, overrides, replace_constants(case.source, case.constants, overrides), steps)
+
+
+def why_not_applicable(case: Case, environment: Environment) -> str | None:
+    if case.metadata.needs is None:
+        return None
+    needs = Requirement(case.metadata.needs)
+    version = installed_version(canonicalize_name(needs.name), environment.packages)
+    if version and needs.specifier.contains(version, prereleases=True):
+        return None
+    return f"The case needs {needs}, and this target has {version or 'none'}. Choose another with --on."

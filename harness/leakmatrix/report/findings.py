@@ -1,0 +1,85 @@
+"""What a run found about each case, in sentences made from its cells."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from leakmatrix.analysis.cells import JudgedCell
+from leakmatrix.analysis.changes import SMALLEST_RATIO, Change
+from leakmatrix.report.grid import CaseRows, growth, target_heading
+
+SENTENCES = {
+    "leak": "leaks on {}",
+    "bounded": "grows and then stops on {}",
+    "trickle": "has only a negligible trickle on {}",
+    "flat": "does not grow on {}",
+    "inconclusive": "could not be decided on {}",
+    None: "was not measured on {}",
+}
+
+
+def _listed(items: Iterable[str]) -> str:
+    *most, last = items
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def _where(cell: JudgedCell) -> str:
+    heading, amount = target_heading(cell.stored.record), growth(cell)
+    return f"{heading} at {amount} a step" if amount else heading
+
+
+def _verdict(cell: JudgedCell) -> str | None:
+    return cell.judgement.verdict if cell.judgement else None
+
+
+def _by_verdict(cells: Iterable[JudgedCell]) -> str:
+    clauses = []
+    cells = list(cells)
+    for verdict, sentence in SENTENCES.items():
+        if places := [_where(cell) for cell in cells if _verdict(cell) == verdict]:
+            clauses.append(sentence.format(_listed(places)))
+    return ", and ".join(clauses) if len(clauses) == 2 else "; ".join(clauses)
+
+
+def _effect(fault: JudgedCell, fix: JudgedCell) -> str:
+    """What a variant does about a leak on the same target."""
+    before, after = fault.judgement, fix.judgement
+    if after is None or after.verdict != "leak":
+        return {None: "was not measured", "inconclusive": "could not be decided"}.get(
+            _verdict(fix), "stops the leak"
+        )
+    lowered = (
+        before
+        and before.interval
+        and after.interval
+        and before.interval[0] > SMALLEST_RATIO * after.interval[1]
+    )
+    return "slows the leak but does not stop it" if lowered else "does not help"
+
+
+def _about_variant(name: str, cells: dict[str, JudgedCell], defaults: dict[str, JudgedCell]) -> str:
+    effects, others = defaultdict(list), []
+    for target, cell in cells.items():
+        if target in defaults and _verdict(defaults[target]) == "leak":
+            where = _where(cell) if _verdict(cell) == "leak" else target_heading(cell.stored.record)
+            effects[_effect(defaults[target], cell)].append(where)
+        else:
+            others.append(cell)
+    clauses = [f"{effect} on {_listed(places)}" for effect, places in effects.items()]
+    # Where there was nothing to fix, only a surprise is worth words.
+    surprises = [cell for cell in others if _verdict(cell) == "leak"] if clauses else others
+    return f"The {name} variant {'; '.join(filter(None, [*clauses, _by_verdict(surprises)]))}."
+
+
+def describe_change(change: Change) -> str:
+    older, newer = change.older.stored.record, change.newer.stored.record
+    before, after = (growth(cell) or "none" for cell in (change.older, change.newer))
+    versions = f"from {older.version} to {newer.version}"
+    return f"{change.direction.capitalize()} {versions}: growth a step goes from {before} to {after}."
+
+
+def describe_case(rows: CaseRows) -> Sequence[str]:
+    defaults = rows.get("default", {})
+    sentences = [f"It {_by_verdict(defaults.values())}."] if defaults else []
+    return sentences + [
+        _about_variant(name, cells, defaults) for name, cells in rows.items() if name != "default"
+    ]

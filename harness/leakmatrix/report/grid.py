@@ -1,0 +1,75 @@
+"""A run's cells arranged by case, variant and target, as the page and the terminal both show them."""
+
+from dataclasses import dataclass
+
+from packaging.version import InvalidVersion, Version
+
+from leakmatrix.analysis.cells import JudgedCell
+from leakmatrix.runs.records import Cell
+from leakmatrix.units import format_bytes
+
+# Variant, then target.
+CaseRows = dict[str, dict[str, JudgedCell]]
+
+
+@dataclass(frozen=True)
+class Grid:
+    # Each target's heading, in version order.
+    targets: dict[str, str]
+    cases: dict[str, CaseRows]
+
+
+def arrange(cells: list[JudgedCell]) -> Grid:
+    in_order = sorted((cell.stored.record for cell in cells), key=_version_order)
+    targets = {record.target: target_heading(record) for record in in_order}
+    columns = list(targets)
+    cases: dict[str, CaseRows] = {}
+    for cell in cells:
+        cases.setdefault(cell.stored.record.case, {}).setdefault(cell.stored.record.variant, {})
+    for cell in sorted(cells, key=lambda cell: columns.index(cell.stored.record.target)):
+        record = cell.stored.record
+        cases[record.case][record.variant][record.target] = cell
+    return Grid(targets, cases)
+
+
+def _version_order(record: Cell) -> tuple[bool, str, Version]:
+    """Targets with no release of their own come last, in the order given."""
+    environment = record.environment
+    try:
+        if environment and environment.package:
+            return False, environment.package, Version(environment.version)
+    except InvalidVersion:
+        pass
+    return True, "", Version("0")
+
+
+def target_heading(record: Cell) -> str:
+    environment = record.environment
+    if environment is None or environment.version in record.target:
+        return record.target
+    return f"{record.target} ({'' if environment.package else 'Python '}{environment.version})"
+
+
+def outcome(cell: JudgedCell) -> str:
+    """The verdict, or the status of a cell that has none."""
+    status = cell.stored.record.ending()[0]
+    return cell.judgement.verdict if cell.judgement else "no samples" if status == "ok" else status
+
+
+def growth(cell: JudgedCell) -> str:
+    """What a growing cell gains in a step. Empty for any other cell, whose rate is only noise."""
+    judgement = cell.judgement
+    if judgement is None or judgement.verdict not in ("leak", "trickle"):
+        return ""
+    amounts = [f"{rate:.3g} {kind}" for kind, rate in judgement.count_rates.items()]
+    if judgement.rate is not None and len(judgement.kinds) > len(amounts):
+        amounts.insert(0, format_bytes(judgement.rate))
+    return " and ".join(amounts)
+
+
+def cut_short(cell: JudgedCell) -> str:
+    """The status of a cell that has a verdict but did not run to its end."""
+    status = cell.stored.record.ending()[0]
+    if cell.judgement is None or status == "ok":
+        return ""
+    return "interrupted" if status == "skipped" else status

@@ -1,0 +1,50 @@
+"""`report.html`: one file that needs no network and no JavaScript."""
+
+import re
+
+import jinja2
+
+from leakmatrix.report import grid
+from leakmatrix.report.charts import draw_case
+from leakmatrix.report.findings import describe_case, describe_change
+from leakmatrix.report.summary import JudgedRun
+from leakmatrix.units import count, format_bytes, format_limit
+
+LOG_TAIL_CHARACTERS = 6000
+
+
+def _paragraphs(docstring: str) -> list[str]:
+    """Split at blank lines, and before a line that opens with a label such as `Fix:`."""
+    return [" ".join(part.split()) for part in re.split(r"\n\s*\n|\n(?=[A-Z][a-z]+: )", docstring) if part]
+
+
+def render_page(run: JudgedRun) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("leakmatrix.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        bytes=format_bytes,
+        limit=format_limit,
+        counted=count,
+        outcome=grid.outcome,
+        growth=grid.growth,
+        cut_short=grid.cut_short,
+        paragraphs=_paragraphs,
+        findings=describe_case,
+        change=describe_change,
+        tail=lambda log: log[-LOG_TAIL_CHARACTERS:],
+    )
+    arranged = grid.arrange(run.cells)
+    records = [cell.stored.record for cell in run.cells]
+    hosts = {trial.host.model_dump_json(): trial.host for record in records for trial in record.trials}
+    return templates.get_template("report.html.j2").render(
+        run=run,
+        grid=arranged,
+        charts={case: draw_case(rows, arranged.targets) for case, rows in arranged.cases.items()},
+        environments={record.environment.lock_hash: record for record in records if record.environment},
+        hosts=list(hosts.values()),
+    )

@@ -1,0 +1,68 @@
+"""A judged run, and the `summary.json` made from it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from leakmatrix.analysis.cells import JudgedCell, judge_cell
+from leakmatrix.analysis.changes import Change, find_changes
+from leakmatrix.runs.records import FORMAT, Manifest, Run
+
+
+@dataclass(frozen=True)
+class JudgedRun:
+    manifest: Manifest
+    cells: list[JudgedCell]
+    changes: list[Change]
+
+
+def judge_run(run: Run) -> JudgedRun:
+    cells = [judge_cell(cell, run.manifest.thresholds) for cell in run.cells]
+    return JudgedRun(run.manifest, cells, find_changes(cells))
+
+
+def summarise(run: JudgedRun) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "cells": [_summarise_cell(cell) for cell in run.cells],
+        "changes": [_summarise_change(change) for change in run.changes],
+    }
+
+
+def _rounded(number: float | None, digits: int = 2) -> float | None:
+    return None if number is None else round(number, digits) + 0
+
+
+def _summarise_cell(cell: JudgedCell) -> dict[str, Any]:
+    record, judgement = cell.stored.record, cell.judgement
+    return {
+        "id": record.id,
+        "case": record.case,
+        "variant": record.variant,
+        "target": record.target,
+        "version": record.version,
+        "backend": record.backend,
+        "status": record.ending()[0],
+        "verdict": judgement and judgement.verdict,
+        "kinds": judgement.kinds if judgement else [],
+        "bytes_per_step": _rounded(judgement.rate) if judgement else None,
+        "interval": list(map(_rounded, judgement.interval)) if judgement and judgement.interval else None,
+        "rate_source": judgement and judgement.source,
+        "steps": judgement and judgement.steps,
+        "loop_cpu_seconds": _rounded(cell.loop_cpu_seconds, 4),
+        "reason": cell.reason,
+        "holders": None,
+        "forecast_bytes": None,
+    }
+
+
+def _summarise_change(change: Change) -> dict[str, Any]:
+    older, newer = change.older.stored.record, change.newer.stored.record
+    return {
+        "case": older.case,
+        "variant": older.variant,
+        "from": older.version,
+        "to": newer.version,
+        "from_id": older.id,
+        "to_id": newer.id,
+        "direction": change.direction,
+    }

@@ -1,0 +1,1 @@
+"""Runs: the stored records, and the folder that holds them."""

@@ -1,0 +1,33 @@
+"""Copies the cells of several runs into one new run, to compare them."""
+
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from leakmatrix import __version__
+from leakmatrix.files import write_atomically
+from leakmatrix.runs.folder import RunFolder
+from leakmatrix.runs.records import Manifest, cell_id
+
+
+def combine(sources: Sequence[RunFolder], destination: RunFolder) -> None:
+    """A target that is in several runs gets the run's number. The first run's thresholds apply."""
+    runs = [source.load() for source in sources]
+    uses = Counter(target for run in runs for target in {cell.record.target for cell in run.cells})
+    ids = []
+    for number, (source, run) in enumerate(zip(sources, runs, strict=True), 1):
+        for cell in run.cells:
+            record = cell.record.model_copy()
+            if uses[record.target] > 1:
+                record.target = f"{record.target}, run {number}"
+                record.id = cell_id(record.case, record.variant, record.target)
+            shutil.copytree(source.cell(cell.record.id), destination.cell(record.id))
+            destination.save_cell(record)
+            if record.environment and cell.lock is not None:
+                write_atomically(destination.lock(record.environment.lock_hash), cell.lock)
+            ids.append(record.id)
+    thresholds = runs[0].manifest.thresholds
+    destination.save_manifest(
+        Manifest(leakmatrix=__version__, created=datetime.now(UTC), thresholds=thresholds, cells=ids)
+    )

@@ -1,0 +1,140 @@
+"""What a run stores. These models are the on-disk format that docs/runs.md describes."""
+
+import re
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import BaseModel, Field
+
+from leakmatrix.files import content_hash
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+FORMAT = 1
+CURVE_COLUMNS = (
+    "step",
+    "seconds",
+    "cpu_seconds",
+    "anon_bytes",
+    "children_anon_bytes",
+    "malloc_bytes",
+    "malloc_free_bytes",
+    "pymalloc_bytes",
+    "python_blocks",
+    "collected_bytes",
+    "trimmed_bytes",
+    "processes",
+    "threads",
+    "fds",
+)
+
+Status = Literal["ok", "memory_limit", "timeout", "crashed", "env_failed", "skipped"]
+
+
+class Thresholds(BaseModel):
+    """Steady growth under both of these is a trickle."""
+
+    bytes_per_step: int
+    bytes_per_cpu_hour: int
+
+
+class Host(BaseModel):
+    platform: str
+    kernel: str
+    cpu: str | None
+    cores: int
+    memory_bytes: int
+
+
+class Environment(BaseModel):
+    package: str | None
+    version: str
+    python: str
+    python_source: str
+    platform: str
+    as_of: date | None = None
+    lock_hash: str = Field(pattern=r"^[0-9a-f]+$")
+    packages: dict[str, str]
+    notes: list[str] = []
+
+
+class Trial(BaseModel):
+    number: int
+    role: Literal["measurement", "repeat"]
+    overrides: dict[str, str]
+    max_steps: int | None
+    source_hash: str
+    lock_hash: str
+    python: str
+    device: str = "cpu"
+    host: Host
+    variables: dict[str, str]
+    memory_limit: int
+    timeout: float
+    started: datetime
+    # Stored before the process starts, so these must be true of a run that is killed outright.
+    status: Status = "skipped"
+    detail: str | None = "The run ended before this trial did."
+    exit_code: int | None = None
+    seconds: float | None = None
+    huge_pages_disabled: bool | None = None
+
+
+class Cell(BaseModel):
+    id: str = Field(pattern=r"^\w[\w.+-]*$")
+    case: str
+    variant: str
+    target: str
+    backend: str
+    description: str
+    links: list[str]
+    loop_line: int
+    overrides: dict[str, str]
+    environment: Environment | None = None
+    trials: list[Trial] = []
+    # Why there are no trials, where there are none.
+    unmeasured: Literal["env_failed", "skipped"] = "skipped"
+    unmeasured_detail: str | None = "The run ended before this cell started."
+
+    @property
+    def version(self) -> str | None:
+        return self.environment.version if self.environment else None
+
+    def ending(self) -> tuple[Status, str | None]:
+        """The status and its detail: those of the first trial that did not end well."""
+        if not self.trials:
+            return self.unmeasured, self.unmeasured_detail
+        trial = next((trial for trial in self.trials if trial.status != "ok"), self.trials[0])
+        return trial.status, trial.detail
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    leakmatrix: str
+    created: datetime
+    thresholds: Thresholds
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class StoredCell:
+    record: Cell
+    source: str
+    lock: str | None
+    curves: list["DataFrame"]
+    logs: list[str]
+
+
+@dataclass(frozen=True)
+class Run:
+    manifest: Manifest
+    cells: list[StoredCell]
+
+
+def cell_id(case: str, variant: str, target: str) -> str:
+    """The same in every run, readable, and safe as a folder name or an HTML id."""
+    parts = (case, variant, target)
+    plain = [re.sub(r"[^A-Za-z0-9_.]+", "-", part)[-60:].strip("-.") or "x" for part in parts]
+    return "--".join(plain if tuple(plain) == parts else [*plain, content_hash(*parts)[:8]])

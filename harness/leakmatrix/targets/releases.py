@@ -1,0 +1,149 @@
+"""Chooses a target's release, the date to resolve it at, and the Pythons to try."""
+
+import difflib
+import functools
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+
+from packaging import tags
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+from pypi_simple import DistributionPackage
+
+from leakmatrix.errors import InputError
+from leakmatrix.host import platform_name
+from leakmatrix.targets.families import family_of
+from leakmatrix.targets.index import Releases
+from leakmatrix.targets.spec import OLDEST_PYTHON, Adjustments, PackageTarget
+
+# Long enough for companion packages, such as an estimator or a plugin, to have been uploaded.
+SETTLING_TIME = timedelta(days=7)
+# A new Python's first months see few wheels for a release's dependencies.
+PYTHON_MATURITY = timedelta(days=270)
+IRREGULAR_PYTHON_RELEASES = {6: date(2016, 12, 23), 7: date(2018, 6, 27)}
+
+
+@dataclass(frozen=True)
+class Release:
+    distribution: str
+    version: Version
+    released: date | None
+    as_of: date | None
+    pythons: list[str]
+
+
+def choose_release(
+    target: PackageTarget, adjustments: Adjustments, list_releases: Callable[[str], Releases]
+) -> Release:
+    distribution = target.distribution
+    releases = list_releases(distribution)
+    version = _choose_version(target, releases, adjustments.as_of)
+    files = releases[version]
+    if cpu_build := family_of(distribution).cpu_builds.get(distribution):
+        cpu_files = list_releases(cpu_build).get(version, [])
+        if any(_fits(file, adjustments.python) for file in cpu_files):
+            distribution, files = cpu_build, cpu_files
+
+    usable = [file for file in files if _fits(file, None)]
+    if not usable:
+        raise InputError(
+            f"{distribution} {version} has no wheel for Python 3.6 or later on {platform_name()}. "
+            "Choose another version, or build it yourself and give that interpreter to --on."
+        )
+    released = _first_upload(usable)
+    as_of = adjustments.as_of or (released and min(released + SETTLING_TIME, _today()))
+    if released and as_of and as_of < released:
+        raise InputError(f"{distribution} {version} came out on {released}. Give --as-of that day or later.")
+    pythons = _rank_pythons(usable, as_of)
+    if adjustments.python:
+        wanted = [file for file in usable if _fits(file, adjustments.python)]
+        if not wanted:
+            raise InputError(
+                f"{distribution} {version} has no wheel for Python {adjustments.python}. "
+                f"Give --python one of {', '.join(sorted(pythons, key=Version))}, or leave it out."
+            )
+        # Wheels for a new Python are sometimes added months after a release.
+        if as_of and not adjustments.as_of:
+            as_of = max(as_of, _first_upload(wanted) or as_of)
+        pythons = [adjustments.python]
+    return Release(distribution, version, released, as_of, pythons)
+
+
+def _today() -> date:
+    return datetime.now(UTC).date()
+
+
+def _first_upload(files: list[DistributionPackage]) -> date | None:
+    return min((file.upload_time.astimezone(UTC).date() for file in files if file.upload_time), default=None)
+
+
+def _choose_version(target: PackageTarget, releases: Releases, as_of: date | None) -> Version:
+    if not releases:
+        raise InputError(f"The package index has no project named {target.distribution}. Check the spelling.")
+    specifier = SpecifierSet(target.specifier)
+    allowed = sorted(specifier.filter(releases), reverse=True)
+    if not allowed:
+        wanted = target.specifier.lstrip("=").removesuffix(".*")
+        known = [str(version) for version in sorted(SpecifierSet().filter(releases))]
+        nearby = sorted({*difflib.get_close_matches(wanted, known), known[-1]}, key=Version)
+        raise InputError(f"{target.distribution} has no release {wanted}. Try one of {', '.join(nearby)}.")
+
+    def shortcomings(version: Version) -> tuple[bool, bool, bool]:
+        files = releases[version]
+        return (
+            as_of is not None and (_first_upload(files) or as_of) > as_of,
+            all(file.is_yanked for file in files),
+            not any(_fits(file, None) for file in files),
+        )
+
+    flawless = (version for version in allowed if not any(shortcomings(version)))
+    return next(flawless, None) or min(allowed, key=shortcomings)
+
+
+def _python_release(minor: int) -> date:
+    """From 3.8 on, one comes out every October."""
+    return IRREGULAR_PYTHON_RELEASES.get(minor) or date(2011 + minor, 10, 7)
+
+
+def _released_pythons() -> list[int]:
+    return list(
+        itertools.takewhile(
+            lambda minor: _python_release(minor) <= _today(), itertools.count(OLDEST_PYTHON[1])
+        )
+    )
+
+
+@functools.cache
+def _supported_tags(minor: int) -> frozenset[tags.Tag]:
+    abi = f"cp3{minor}m" if minor < 8 else f"cp3{minor}"
+    native = tags.cpython_tags((3, minor), abis=[abi])
+    return frozenset([*native, *tags.compatible_tags((3, minor), interpreter=f"cp3{minor}")])
+
+
+def _fits(file: DistributionPackage, python: str | None) -> bool:
+    """Whether it is a wheel for this machine and that Python, or for any Python if none is named."""
+    try:
+        wheel_tags = parse_wheel_filename(file.filename)[3]
+    except InvalidWheelFilename:
+        return False
+    try:
+        requires_python = SpecifierSet(file.requires_python or "")
+    except InvalidSpecifier:
+        requires_python = SpecifierSet()
+    # A high patch number stands for the line's newest, which is what gets installed.
+    return any(
+        not wheel_tags.isdisjoint(_supported_tags(minor)) and f"3.{minor}.99" in requires_python
+        for minor in ([Version(python).minor] if python else _released_pythons())
+    )
+
+
+def _rank_pythons(files: list[DistributionPackage], as_of: date | None) -> list[str]:
+    """The newest that was well established on that day comes first, then the nearest to it."""
+    day = as_of or _today()
+    in_time = [file for file in files if (_first_upload([file]) or day) <= day]
+    minors = [minor for minor in _released_pythons() if any(_fits(file, f"3.{minor}") for file in in_time)]
+    established = [minor for minor in minors if _python_release(minor) + PYTHON_MATURITY <= day]
+    return [f"3.{minor}" for minor in [*reversed(established), *minors[len(established) :]]]

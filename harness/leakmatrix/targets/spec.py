@@ -1,0 +1,152 @@
+"""Parses `--on TARGET` and the options that adjust a target."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from leakmatrix.errors import InputError
+from leakmatrix.targets.families import FAMILIES
+
+OLDEST_PYTHON = (3, 6)
+TARGET_FORMS = (
+    "Write tf-2.3, tf-2.3.0, tf-latest, tf-nightly, NAME==VERSION, an interpreter's path or current."
+)
+
+
+@dataclass(frozen=True)
+class PackageTarget:
+    """The newest release of `distribution` that `specifier` allows; an empty one allows any."""
+
+    label: str
+    distribution: str
+    specifier: str
+    extras: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PythonTarget:
+    label: str
+    version: str
+
+
+@dataclass(frozen=True)
+class InterpreterTarget:
+    label: str
+    executable: Path
+
+
+Target = PackageTarget | PythonTarget | InterpreterTarget
+
+
+@dataclass(frozen=True)
+class Adjustments:
+    requirements: tuple[str, ...] = ()
+    python: str | None = None
+    as_of: date | None = None
+
+
+def parse_targets(texts: Sequence[str], adjustments: Adjustments) -> list[Target]:
+    targets = [parse_target(text) for text in dict.fromkeys(texts)]
+    for target in targets:
+        if isinstance(target, InterpreterTarget) and adjustments != Adjustments():
+            raise InputError(
+                f"{target.label} is used as it is, so --with, --python and --as-of cannot apply. "
+                "Leave them out, or use a target such as python==3.12."
+            )
+        if isinstance(target, PythonTarget) and adjustments.python:
+            raise InputError(f"{target.label} already names a Python. Leave out --python.")
+    return targets
+
+
+def parse_target(text: str) -> Target:
+    if text == "current":
+        return InterpreterTarget(text, Path(sys.executable))
+    if text.startswith("image:"):
+        raise InputError(f"{text}: this version cannot run in images. {TARGET_FORMS}")
+    if os.sep in text:
+        return _interpreter(text)
+    if target := _shorthand(text) or _pinned(text):
+        return target
+    raise InputError(f"{text!r} is not a target. {TARGET_FORMS}")
+
+
+def _interpreter(text: str) -> InterpreterTarget:
+    # Links stay unresolved: following a virtual environment's link would leave the environment.
+    path = Path(os.path.expanduser(text)).absolute()
+    if path.is_dir():
+        path = path / "bin" / "python"
+    if not shutil.which(path):
+        raise InputError(f"{path} is not an executable file. Give the path of a Python interpreter.")
+    return InterpreterTarget(text, path)
+
+
+def _shorthand(text: str) -> PackageTarget | None:
+    prefix, _, version = text.partition("-")
+    family = next((family for family in FAMILIES if family.shorthand == prefix), None)
+    if family is None:
+        return None
+    if version == "latest":
+        return PackageTarget(text, family.package, "")
+    if version == "nightly" and family.nightly:
+        return PackageTarget(text, family.nightly, "")
+    if re.fullmatch(r"\d+\.\d+", version):
+        return PackageTarget(text, family.package, f"=={version}.*")
+    return _pinned_package(text, f"{family.package}=={version}")
+
+
+def _pinned(text: str) -> Target | None:
+    name, _, version = text.partition("==")
+    if name.strip().lower() == "python":
+        return PythonTarget(text, _python_version(version.strip()))
+    return _pinned_package(text, text)
+
+
+def _pinned_package(label: str, text: str) -> PackageTarget | None:
+    try:
+        requirement = Requirement(text)
+    except InvalidRequirement:
+        return None
+    if requirement.marker or [clause.operator for clause in requirement.specifier] != ["=="]:
+        return None
+    name = canonicalize_name(requirement.name)
+    return PackageTarget(label, name, str(requirement.specifier), tuple(sorted(requirement.extras)))
+
+
+def _python_version(text: str) -> str:
+    match = re.fullmatch(r"(\d+)\.(\d+)(\.\d+)?", text)
+    if not match or (int(match[1]), int(match[2])) < OLDEST_PYTHON:
+        raise InputError(f"{text!r} is not a usable Python version. Give 3.6 or later, as X.Y or X.Y.Z.")
+    return text
+
+
+def _requirement(text: str) -> str:
+    try:
+        requirement = Requirement(text)
+    except InvalidRequirement as error:
+        raise InputError(f"--with {text!r} is not a requirement. Write NAME or NAME==VERSION.") from error
+    if requirement.url:
+        raise InputError(
+            f"--with {requirement.name} has an address, which a lock cannot date. "
+            "Install it in your own environment and give that interpreter to --on."
+        )
+    return str(requirement)
+
+
+def parse_adjustments(requirements: Sequence[str], python: str | None, as_of: str | None) -> Adjustments:
+    try:
+        day = date.fromisoformat(as_of) if as_of else None
+    except ValueError as error:
+        raise InputError(f"--as-of {as_of!r} is not a date. Write it as YYYY-MM-DD.") from error
+    return Adjustments(
+        requirements=tuple(sorted(set(map(_requirement, requirements)))),
+        python=_python_version(python) if python else None,
+        as_of=day,
+    )

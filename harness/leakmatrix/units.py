@@ -1,0 +1,41 @@
+"""Sizes and counts as people write and read them."""
+
+import re
+
+from leakmatrix.errors import InputError
+
+KIB, MIB, GIB = 2**10, 2**20, 2**30
+SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?b?)|b?)", re.IGNORECASE)
+
+
+def parse_size(text: str) -> int:
+    """`4GB` is decimal. `4GiB`, `4Gi` and Docker's `4g` are binary."""
+    match = SIZE.fullmatch(text.strip())
+    if not match:
+        raise InputError(f"{text!r} is not a size. Write one such as 300MiB, 4GiB or 2GB.")
+    number, prefix, suffix = match.groups()
+    if not prefix:
+        return int(float(number))
+    base: int = 1000 if suffix.lower() == "b" else 1024
+    return int(float(number) * base ** ("kmgt".index(prefix.lower()) + 1))
+
+
+def format_bytes(size: float) -> str:
+    """Decimal units and three significant digits."""
+    size = float(f"{size:.3g}")
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if abs(size) >= scale:
+            return f"{size / scale:.3g} {unit}"
+    return f"{round(size, 1 if abs(size) < 10 else None) + 0:g} B"
+
+
+def format_limit(size: int) -> str:
+    """Binary units, as limits are usually given."""
+    for unit, scale in (("GiB", GIB), ("MiB", MIB), ("KiB", KIB)):
+        if size >= scale:
+            return f"{round(size / scale, 1):g} {unit}"
+    return f"{size} B"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,93 @@
+# /// script
+# requires-python = ">=3.11"
+# dependencies = [
+#     "nox==2026.10.20",
+#     "filelock>=3.16",
+#     "jinja2>=3.1",
+#     "matplotlib>=3.9",
+#     "numpy>=2.0",
+#     "packaging>=24.2",
+#     "pandas>=2.2",
+#     "platformdirs>=4.3",
+#     "psutil>=6.1",
+#     "py-rattler>=0.30,<0.31",
+#     "pydantic>=2.10",
+#     "pypi-simple>=1.8",
+#     "requests>=2.32",
+#     "rich>=13.9",
+#     "scipy>=1.13",
+#     "typer>=0.29",
+#     "uv>=0.13.15,<0.14",
+# ]
+# ///
+"""`nox -s tf-2.0 tf-2.3 [-- RUN OPTIONS]` measures every case on those targets and writes one report."""
+
+import sys
+from pathlib import Path
+
+import nox
+import nox.manifest
+
+sys.path.insert(0, str(Path(__file__).parent / "harness"))
+
+NEWEST_TENSORFLOW_MINOR = 22
+TARGETS = [
+    "tf-1.15",
+    *(f"tf-2.{minor}" for minor in range(NEWEST_TENSORFLOW_MINOR + 1)),
+    "tf-latest",
+    "tf-nightly",
+]
+
+# nox compares session names as Python expressions, in which tf-2.1 equals tf-2.10. This and the
+# manifest below are private to nox, hence the exact pin above.
+nox.manifest._normalize_arg = str
+nox.options.default_venv_backend = "uv"
+
+statuses: dict[str, int] = {}
+
+
+def measure(session: nox.Session) -> None:
+    # The first session measures all that were selected, so that they share the cores and one run.
+    if session.name not in statuses:
+        from leakmatrix.cli.sessions import run_sessions
+
+        selected = [runner.name for runner, chosen in session._runner.manifest.list_all_sessions() if chosen]
+        targets = [name for name in TARGETS if name in {session.name, *selected}]
+        statuses.update(run_sessions(targets, session.posargs))
+    if status := statuses[session.name]:
+        session.error(f"leakmatrix ended with status {status:d}")
+
+
+measure.__doc__ = "Measure every case and variant on this TensorFlow."
+for target in TARGETS:
+    nox.session(name=target, venv_backend="none", tags=["tf"], default=False, allow_parallel=False)(measure)
+
+
+def install(session: nox.Session, group: str) -> None:
+    from leakmatrix.targets.index_settings import IndexSettings
+
+    # uv would otherwise miss an index that was set up for pip.
+    session.install("--editable=.", f"--group={group}", env=IndexSettings.load().variables())
+
+
+@nox.session(allow_parallel=False)
+def tests(session: nox.Session) -> None:
+    """Run the tests, with one case on real TensorFlow 2.0 and 2.3."""
+    install(session, "test")
+    session.run("pytest", "--numprocesses=2", "--dist=worksteal", *session.posargs)
+
+
+@nox.session(default=False, allow_parallel=False)
+def full(session: nox.Session) -> None:
+    """Run the slow checks: the main job, and every case on every TensorFlow line."""
+    install(session, "test")
+    session.run("pytest", "-m", "full", *session.posargs)
+
+
+@nox.session(allow_parallel=False)
+def lint(session: nox.Session) -> None:
+    """Run ruff on everything and strict mypy on the package."""
+    install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
