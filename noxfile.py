@@ -22,6 +22,7 @@
 # ///
 """`nox -s tf-2.0 tf-2.3 [-- RUN OPTIONS]` measures every case on those targets and writes one report."""
 
+import logging
 import sys
 from pathlib import Path
 
@@ -42,6 +43,10 @@ TARGETS = [
 # manifest below are private to nox, hence the exact pin above.
 nox.manifest._normalize_arg = str
 nox.options.default_venv_backend = "uv"
+
+# nox turns on every library's debug messages.
+for library in ("matplotlib", "PIL", "urllib3", "chardet", "charset_normalizer"):
+    logging.getLogger(library).setLevel(logging.WARNING)
 
 statuses: dict[str, int] = {}
 

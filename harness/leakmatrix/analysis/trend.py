@@ -11,12 +11,15 @@ Series = NDArray[np.float64]
 Shape = Literal["level", "steady", "slowing", "uneven"]
 
 FEWEST_SAMPLES = 5
-# The window's second half must gain this share of what its first half gained.
+# The window's second half must gain this share of what its first half gained...
 STEADY_SHARE = 0.8
+# ...and this share, if the growth had already slowed on its way into the window.
+STEADY_SHARE_AFTER_SLOWING = 0.9
 # One interval that holds this share of the growth is a jump, not part of the trend.
 JUMP_SHARE = 0.45
 # Growth must exceed the series' own falls by this factor.
 SWING_MARGIN = 1.5
+SUSPICIOUS_SCORE = 2
 INTERVAL_BLOCKS = 4
 
 
@@ -72,7 +75,9 @@ def fit_trend(steps: Series, values: Series, start: int, smallest: float) -> Tre
     floor = floor_of(y)
     growth = float(floor[-1] - floor[0])
     if growth > resolution:
-        shape = _shape_of_growth(x, floor, swing)
+        earlier_rate = (values[start] - recent[0]) / max(1.0, steps[start] - steps[-len(recent)])
+        has_slowed = rate < STEADY_SHARE * earlier_rate
+        shape = _shape_of_growth(x, floor, swing, STEADY_SHARE_AFTER_SLOWING if has_slowed else STEADY_SHARE)
     else:
         shape = "uneven" if _may_hide_growth(recent, smallest) else "level"
     straying = float(np.ptp(y - rate * x)) / 2
@@ -113,7 +118,7 @@ def _split_off_jump(x: Series, y: Series, resolution: float) -> tuple[Series, tu
     return np.where(x > x[index], y - size, y), (size, int(x[index + 1]))
 
 
-def _shape_of_growth(x: Series, floor: Series, swing: float) -> Shape:
+def _shape_of_growth(x: Series, floor: Series, swing: float, share: float) -> Shape:
     first, middle, last = np.interp([x[0], (x[0] + x[-1]) / 2, x[-1]], x, floor)
     early, late = middle - first, last - middle
     if early < 0.1 * late:
@@ -121,7 +126,7 @@ def _shape_of_growth(x: Series, floor: Series, swing: float) -> Shape:
     # One stair more or less in either half says nothing about the trend.
     stair = max(0.0, float(_excess_rises(x, floor).max()))
     slack = min(stair + swing, early / 2)
-    if late < STEADY_SHARE * early - slack or _ends_in_longest_stall(x, floor):
+    if late < share * early - slack or _ends_in_longest_stall(x, floor):
         return "slowing"
     return "steady"
 
@@ -144,9 +149,15 @@ def _may_hide_growth(recent: Series, smallest: float) -> bool:
         # A single release does not make a cycle.
         rises = np.delete(changes, falls)
         return bool((rises > 0).mean() >= 0.8 and rises.sum() > smallest)
-    thirds = np.array_split(recent, 3)
-    lows, highs = np.diff([part.min() for part in thirds]), np.diff([part.max() for part in thirds])
-    return bool(min(*lows, *highs) > max(smallest / 2, swing / 10))
+    return _kendall_score(recent) > SUSPICIOUS_SCORE
+
+
+def _kendall_score(values: Series) -> float:
+    """How many standard deviations more often the series rises than chance would have it."""
+    count = len(values)
+    before, after = np.triu_indices(count, k=1)
+    rises = np.sign(values[after] - values[before]).sum()
+    return float(rises / np.sqrt(count * (count - 1) * (2 * count + 5) / 18))
 
 
 def _interval(x: Series, y: Series, rate: float, straying: float) -> tuple[float, float]:

@@ -17,7 +17,7 @@ FEWEST_STEPS = 8
 # malloc's per-thread caches count as in use, and creep up by about this much as they fill.
 ALLOCATOR_JITTER = 16 * KIB
 ALLOCATOR_CACHES = 256 * KIB
-# Caches fill in fits and starts. Growth that keeps this close to a straight line is not theirs.
+# How far a straight line may stray, as a share of its growth.
 STRAIGHT_SHARE = 0.04
 STRAIGHT_SHARE_OF_PAGES = 0.12
 SMALLEST_COUNT_GROWTH = 2
@@ -89,16 +89,12 @@ class _Reader:
 
     def judge_memory(self, signal: Signal) -> Judgement:
         trend = fit_trend(self.steps, signal.values, self.start, signal.smallest)
-        straight = trend.straying <= STRAIGHT_SHARE * trend.growth
-        grows = trend.shape == "steady" and (straight or trend.growth > ALLOCATOR_JITTER)
-        if signal.source == "live_bytes":
-            surely = grows and (straight or trend.growth > ALLOCATOR_CACHES)
-        else:
-            surely = grows and trend.straying <= STRAIGHT_SHARE_OF_PAGES * trend.growth
+        surely = trend.shape == "steady" and self._is_beyond_caches(signal, trend)
+        grows = surely or (trend.shape == "steady" and trend.growth > ALLOCATOR_JITTER)
         if grows and not self._is_negligible(trend.rate):
             if surely:
                 return self._growing("leak", signal, trend, surely)
-            return self._undecided(signal, trend, "grew, but in a way that allocator caches also could")
+            return self._undecided(signal, trend, "grew, but noise or allocator caches could explain it")
         if trend.jump and not self._is_noise(trend.jump[0], trend):
             size, step = trend.jump
             return self._undecided(signal, trend, f"jumped by {format_bytes(size)} before step {step:,}")
@@ -128,6 +124,17 @@ class _Reader:
             reason = f"{COUNTED[kind]} rose, but not steadily. {self.more} to settle it."
             return replace(memory, verdict="inconclusive", reason=reason, kinds=[])
         return memory
+
+    def _is_beyond_caches(self, signal: Signal, trend: Trend) -> bool:
+        """Caches fill in fits and starts, and ever more slowly. They do not hold a straight line."""
+        if trend.interval[0] <= 0:
+            return False
+        if signal.source != "live_bytes":
+            return trend.straying <= STRAIGHT_SHARE_OF_PAGES * trend.growth
+        if trend.growth > ALLOCATOR_CACHES:
+            return True
+        longer = fit_trend(self.steps, signal.values, window_start(self.steps, 3 / 4) or self.start, 0)
+        return all(fit.straying <= STRAIGHT_SHARE * fit.growth for fit in (trend, longer))
 
     def _per_cpu_hour(self, rate: float) -> float:
         return rate * 3600 / max(self.cpu_per_step, 1e-9)
@@ -168,7 +175,7 @@ class _Reader:
         )
 
     def _flat(self, signal: Signal, trend: Trend) -> Judgement:
-        unseen = max(trend.resolution, trend.growth) / trend.span
+        unseen = max(trend.resolution / trend.span, trend.growth / trend.span, trend.interval[1])
         finding = (
             f"shows no steady growth over steps {trend.first_step:,} to {trend.last_step:,}; "
             f"under {format_bytes(max(unseen, 1))} a step could go unseen."

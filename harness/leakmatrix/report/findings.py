@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.analysis.changes import SMALLEST_RATIO, Change
-from leakmatrix.report.grid import CaseRows, growth, target_heading
+from leakmatrix.report.grid import CaseRows, growth
 
 SENTENCES = {
     "leak": "leaks on {}",
@@ -23,8 +23,8 @@ def _listed(items: Iterable[str]) -> str:
 
 
 def _where(cell: JudgedCell) -> str:
-    heading, amount = target_heading(cell.stored.record), growth(cell)
-    return f"{heading} at {amount} a step" if amount else heading
+    target, amount = cell.stored.record.target, growth(cell)
+    return f"{target} ({amount} a step)" if amount else target
 
 
 def _verdict(cell: JudgedCell) -> str | None:
@@ -53,14 +53,14 @@ def _effect(fault: JudgedCell, fix: JudgedCell) -> str:
         and after.interval
         and before.interval[0] > SMALLEST_RATIO * after.interval[1]
     )
-    return "slows the leak but does not stop it" if lowered else "does not help"
+    return "only slows the leak" if lowered else "does not help"
 
 
 def _about_variant(name: str, cells: dict[str, JudgedCell], defaults: dict[str, JudgedCell]) -> str:
     effects, others = defaultdict(list), []
     for target, cell in cells.items():
         if target in defaults and _verdict(defaults[target]) == "leak":
-            where = _where(cell) if _verdict(cell) == "leak" else target_heading(cell.stored.record)
+            where = _where(cell) if _verdict(cell) == "leak" else target
             effects[_effect(defaults[target], cell)].append(where)
         else:
             others.append(cell)

@@ -1,0 +1,95 @@
+"""A real package index on loopback, with small wheels made on the spot."""
+
+import base64
+import hashlib
+import io
+import json
+import threading
+import zipfile
+from collections import defaultdict
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def make_wheel(name, version, source, requires, tag):
+    module = name.replace("-", "_")
+    info = f"{module}-{version}.dist-info"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    files = {
+        f"{module}/__init__.py": f"__version__ = {version!r}\n{source}",
+        f"{info}/METADATA": metadata + "".join(f"Requires-Dist: {line}\n" for line in requires),
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+    }
+    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as wheel:
+        for path, text in files.items():
+            wheel.writestr(path, text)
+    return f"{module}-{version}-{tag}.whl", archive.getvalue()
+
+
+class FakeIndex:
+    def __init__(self, tls=None, password=None):
+        self.projects = defaultdict(list)
+        self.files = {}
+        self.requests = []
+        self.password = password
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (Handler,), {"index": self}))
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}/simple/"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def stop(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def add(
+        self, name, version, day="2019-10-01", *, source="", requires=(), tag="py3-none-any", yanked=False
+    ):
+        filename, content = make_wheel(name, version, source, requires, tag)
+        self.files[filename] = content
+        self.projects[name].append(
+            {
+                "filename": filename,
+                "url": f"/files/{filename}",
+                "hashes": {"sha256": hashlib.sha256(content).hexdigest()},
+                "yanked": yanked,
+                **({"upload-time": f"{day}T12:00:00Z"} if day else {}),
+            }
+        )
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        index = self.index
+        index.requests.append(self.path)
+        name = self.path.strip("/").split("/")[-1]
+        credentials = base64.b64decode(self.headers.get("Authorization", " ").split(" ")[1]).decode()
+        if index.password and credentials != f"user:{index.password}":
+            self.send_error(401)
+        elif name in index.files:
+            self.answer(index.files[name], "application/octet-stream")
+        elif name in index.projects:
+            page = {"meta": {"api-version": "1.0"}, "name": name, "files": index.projects[name]}
+            self.answer(json.dumps(page).encode(), "application/vnd.pypi.simple.v1+json")
+        else:
+            self.send_error(404)
+
+    do_HEAD = do_GET
+
+    def answer(self, body, content_type):
+        self.send_response(200)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,91 @@
+"""Real TensorFlow releases. The rates expected here were measured apart from leakmatrix, by RSS."""
+
+import json
+import runpy
+import subprocess
+import sys
+
+import pytest
+import uv
+
+from leakmatrix.cases.script import builtin_cases
+from leakmatrix.targets.index_settings import IndexSettings
+from support import ROOT
+
+NO_LEAK = None
+FRAME = 84 * 84 * 3
+# Bytes a step on 2.0 and on 2.3.
+EXPECTED = {
+    ("keras_repeated_fit", "default"): (569_000, NO_LEAK),
+    ("keras_repeated_fit", "train_on_batch"): (NO_LEAK, NO_LEAK),
+    ("keras_repeated_predict", "default"): (502_000, NO_LEAK),
+    ("keras_repeated_predict", "predict_on_batch"): (NO_LEAK, NO_LEAK),
+    ("keras_reinit_actor", "default"): (259_000, 195_000),
+    ("keras_reinit_actor", "clear_session"): (NO_LEAK, NO_LEAK),
+    ("keras_reinit_actor", "subprocess"): (NO_LEAK, NO_LEAK),
+    ("keras_reinit_fit", "default"): (992_000, 178_000),
+    ("keras_reinit_fit", "clear_session"): (110_000, 61_000),
+    ("keras_reinit_fit", "subprocess"): (NO_LEAK, NO_LEAK),
+    ("keras_unbounded_visual_replay", "default"): (4 * FRAME, 4 * FRAME),
+    ("keras_unbounded_visual_replay", "ring"): (NO_LEAK, NO_LEAK),
+    ("keras_unbounded_visual_replay", "uint8"): (FRAME, FRAME),
+}
+# With little growth among much garbage, RSS rises about 18 kB a step faster than live bytes do.
+RSS_EXCESS = {("keras_reinit_fit", "clear_session"): 20_000}
+
+
+def test_repeated_fit_leaks_on_2_0_and_not_on_2_3(cli):
+    summary = cli.summary("keras_repeated_fit", "--on", "tf-2.0", "--on", "tf-2.3")
+    old, new = summary["cells"]
+    assert (old["version"], old["verdict"], old["kinds"]) == ("2.0.4", "leak", ["python", "native"])
+    assert old["bytes_per_step"] == pytest.approx(569_000, rel=0.2)
+    assert new["version"] == "2.3.4"
+    assert new["verdict"] in ("trickle", "flat")
+    assert new["bytes_per_step"] < old["bytes_per_step"] / 100
+    assert [change["direction"] for change in summary["changes"]] == ["better"]
+    assert "tensorflow-cpu" in cli.environment(new)["packages"]
+
+
+@pytest.mark.full
+def test_the_main_job_agrees_with_the_known_leaks(cli):
+    cli.program = [sys.executable, "-m", "nox", "--noxfile", str(ROOT / "noxfile.py")]
+    cli("-s", "tf-2.0", "tf-2.3", "--", "--out", cli.folder / "run")
+    cells = json.loads((cli.folder / "run/summary.json").read_text())["cells"]
+    assert len(cells) == 2 * len(EXPECTED)
+    for cell in cells:
+        row = cell["case"], cell["variant"]
+        expected = EXPECTED[row][cell["target"] == "tf-2.3"]
+        if expected is NO_LEAK:
+            assert cell["verdict"] in (["bounded"] if cell["variant"] == "ring" else ["flat", "trickle"]), (
+                cell
+            )
+        else:
+            assert cell["verdict"] == "leak", cell
+            assert abs(cell["bytes_per_step"] - expected) < max(0.2 * expected, RSS_EXCESS.get(row, 0)), cell
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_from_another_folder(cli, source):
+    def run_uv(*arguments):
+        variables = cli.variables | IndexSettings.load().variables()
+        subprocess.run([uv.find_uv_bin(), *arguments], cwd=cli.folder, env=variables, check=True)
+
+    requirement = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        run_uv("build", "--out-dir=dist", ROOT)
+        (requirement,) = cli.folder.glob("dist/*.whl")
+    run_uv("venv", f"--python={sys.executable}", "installed")
+    run_uv("pip", "install", "--python=installed/bin/python", requirement)
+    cli.program = [cli.folder / "installed/bin/leakmatrix"]
+    cells = cli.summary("keras_repeated_fit", "--on", "tf-2.0", "--on", "tf-2.3")["cells"]
+    assert [cell["verdict"] == "leak" for cell in cells] == [True, False]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("target", runpy.run_path(str(ROOT / "noxfile.py"))["TARGETS"])
+def test_every_case_runs_on_every_line(cli, target):
+    cells = cli.summary(*builtin_cases(), "--variant", "all", "--steps", "2", "--on", target)["cells"]
+    needs_eager_mode = [cell["case"] == "keras_reinit_actor" and target == "tf-1.15" for cell in cells]
+    expected = [("skipped", None) if skipped else ("ok", 2) for skipped in needs_eager_mode]
+    assert [(cell["status"], cell["steps"]) for cell in cells] == expected

@@ -1,0 +1,147 @@
+"""Verdicts on curves of known shape."""
+
+import numpy as np
+import pandas
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from leakmatrix.analysis.verdict import judge_curve
+from leakmatrix.runs.records import CURVE_COLUMNS, Thresholds
+from leakmatrix.units import KIB, MIB
+
+THRESHOLDS = Thresholds(bytes_per_step=4 * KIB, bytes_per_cpu_hour=100 * MIB)
+seeded = settings(derandomize=True, max_examples=150, deadline=None)
+
+
+def make_curve(live=lambda step: 0 * step, last=1000, cpu_per_step=0.05, **columns):
+    steps = [0]
+    while steps[-1] < last:
+        steps.append(min(last, steps[-1] + max(1, steps[-1] // 12)))
+    step = np.array(steps, dtype=float)
+    curve = pandas.DataFrame(0.0, index=range(len(step)), columns=CURVE_COLUMNS)
+    malloc = 5e7 + live(step)
+    curve = curve.assign(step=step, cpu_seconds=step * cpu_per_step, malloc_bytes=malloc, anon_bytes=malloc)
+    return curve.assign(**{name: curve[name] + values(step) for name, values in columns.items()})
+
+
+def judge(*arguments, status="ok", **options):
+    return judge_curve(make_curve(*arguments, **options), status, THRESHOLDS)
+
+
+def noise(step, size, seed=0):
+    return np.random.default_rng(seed).normal(0, size, len(step))
+
+
+@pytest.mark.parametrize(
+    ("live", "verdict"),
+    [
+        pytest.param(lambda s: 5e5 * s, "leak", id="line"),
+        pytest.param(lambda s: 100 * s * s, "leak", id="accelerating"),
+        pytest.param(lambda s: 1e7 * (s // 100), "leak", id="staircase"),
+        pytest.param(lambda s: 1e6 * np.minimum(s, 200) + 2e4 * s, "leak", id="buffer-then-leak"),
+        pytest.param(lambda s: 2e5 * s + 1e5 * (s % 70), "leak", id="leak-under-sawtooth"),
+        pytest.param(lambda s: 2e4 * s + 5e7 * (s > 700), "leak", id="leak-with-a-jump"),
+        pytest.param(lambda s: 1e5 * s * (s < 1000), "leak", id="freed-when-the-loop-ends"),
+        pytest.param(lambda s: 200 * s, "trickle", id="trickle"),
+        pytest.param(lambda s: 1e5 * np.minimum(s, 200), "bounded", id="ring"),
+        pytest.param(lambda s: 1e5 * np.minimum(s, 650), "bounded", id="ring-that-fills-late"),
+        pytest.param(lambda s: 1e5 * np.minimum(s, 200) + 100 * s, "bounded", id="ring-with-a-trickle"),
+        pytest.param(lambda s: 0 * s, "flat", id="flat"),
+        pytest.param(lambda s: 1e8 * (s > 0), "flat", id="set-up-in-the-first-step"),
+        pytest.param(lambda s: 1e8 * (s == 1000), "flat", id="held-when-the-loop-ends"),
+        pytest.param(lambda s: -1e4 * s, "flat", id="shrinking"),
+        pytest.param(lambda s: 1e5 * np.minimum(s, 880), "inconclusive", id="ring-that-just-filled"),
+        pytest.param(lambda s: 1e7 * np.log1p(s), "inconclusive", id="still-bending"),
+        pytest.param(lambda s: 1e6 * np.sqrt(s), "inconclusive", id="bending-gently"),
+        pytest.param(lambda s: 1e4 * s + noise(s, 2e6), "inconclusive", id="leak-drowned-in-noise"),
+        pytest.param(lambda s: 5e7 * (s > 800), "inconclusive", id="one-late-jump"),
+        pytest.param(lambda s: 1e5 * np.maximum(s - 800, 0), "inconclusive", id="starts-late"),
+        pytest.param(lambda s: 1e4 * s - 4e7 * (s > 600), "inconclusive", id="leak-with-one-release"),
+    ],
+)
+def test_shapes(live, verdict):
+    assert judge(live).verdict == verdict
+
+
+@seeded
+@given(
+    rate=st.floats(5e3, 1e7), share=st.floats(0, 2), last=st.integers(200, 100_000), seed=st.integers(0, 999)
+)
+def test_a_noisy_leak_is_found_at_its_rate(rate, share, last, seed):
+    judgement = judge(lambda s: rate * s + noise(s, share * rate, seed), last)
+    assert judgement.verdict == "leak"
+    assert judgement.rate == pytest.approx(rate, rel=0.1)
+    assert judgement.interval[0] <= judgement.rate <= judgement.interval[1]
+
+
+@seeded
+@given(size=st.floats(0, 1e7), last=st.integers(16, 100_000), seed=st.integers(0, 999))
+def test_noise_is_never_a_leak(size, last, seed):
+    assert judge(lambda s: noise(s, size, seed), last, cpu_per_step=1e-5).verdict != "leak"
+
+
+@seeded
+@given(period=st.integers(2, 330), size=st.floats(1e2, 1e6))
+def test_a_sawtooth_is_never_a_leak(period, size):
+    assert judge(lambda s: size * (s % period)).verdict != "leak"
+
+
+@seeded
+@given(capacity=st.integers(1, 850), size=st.floats(1e2, 1e7))
+def test_a_buffer_seen_to_fill_is_never_a_leak(capacity, size):
+    assert judge(lambda s: size * np.minimum(s, capacity)).verdict != "leak"
+
+
+def test_a_trickle_is_under_both_thresholds():
+    assert judge(lambda s: 200 * s, cpu_per_step=0.05).verdict == "trickle"
+    assert judge(lambda s: 200 * s, cpu_per_step=0.001).verdict == "leak"
+    assert judge(lambda s: 5000 * s, cpu_per_step=100).verdict == "leak"
+
+
+def test_nearness_to_the_line_is_said():
+    assert "near the line" in judge(lambda s: 3500 * s, cpu_per_step=100).reason
+    assert "near the line" not in judge(lambda s: 5e5 * s).reason
+
+
+def test_creep_that_allocator_caches_could_cause_is_no_leak():
+    assert judge(lambda s: 100 * s + noise(s, 3000), cpu_per_step=1e-4).verdict == "inconclusive"
+
+
+def test_too_few_steps_say_what_would_settle_it():
+    judgement = judge(lambda s: 1e6 * s, last=5)
+    assert (judgement.verdict, judgement.rate) == ("inconclusive", None)
+    assert "more steps" in judgement.reason
+
+
+def test_no_samples_give_no_verdict():
+    assert judge_curve(make_curve().iloc[:0], "crashed", THRESHOLDS) is None
+
+
+def test_a_cell_that_reached_the_limit_is_never_called_flat():
+    assert judge(status="memory_limit").verdict == "inconclusive"
+
+
+def test_live_bytes_give_the_rate_when_resident_memory_agrees():
+    judgement = judge(lambda s: 1e5 * s, anon_bytes=lambda s: 1e4 * s)
+    assert (judgement.source, judgement.rate) == ("live_bytes", pytest.approx(1e5))
+
+
+def test_a_heap_widened_by_garbage_is_no_leak():
+    assert judge(anon_bytes=lambda s: 1e4 * s, collected_bytes=lambda s: 2e4 * s).verdict == "flat"
+
+
+def test_holes_count_only_where_they_were_resident():
+    holes = {"malloc_free_bytes": lambda s: 1e6 * s}
+    assert judge(**holes).verdict == "flat"
+    judgement = judge(**holes, trimmed_bytes=lambda s: 1e6 * np.diff(s, prepend=0))
+    assert (judgement.verdict, judgement.kinds) == ("leak", ["fragmentation"])
+
+
+def test_without_allocator_figures_anonymous_memory_decides():
+    judgement = judge(lambda s: 1e5 * s, malloc_bytes=lambda s: np.nan * s)
+    assert (judgement.verdict, judgement.source) == ("leak", "anonymous_memory")
+
+
+def test_a_thread_pool_that_fills_is_no_leak():
+    assert judge(threads=lambda s: np.minimum(s // 10, 32)).verdict == "flat"
