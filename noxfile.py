@@ -71,8 +71,9 @@ for target in TARGETS:
 def install(session: nox.Session, group: str) -> None:
     from leakmatrix.targets.index_settings import IndexSettings
 
-    # uv would otherwise miss an index that was set up for pip.
-    session.install("--editable=.", f"--group={group}", env=IndexSettings.load().variables())
+    # uv would otherwise miss an index that was set up for pip. The tests start Python many times.
+    variables = IndexSettings.load().variables() | {"UV_COMPILE_BYTECODE": "1"}
+    session.install("--editable=.", f"--group={group}", env=variables)
 
 
 @nox.session(allow_parallel=False)

@@ -1,7 +1,10 @@
 """Real environments, built by uv from an index on loopback."""
 
+import io
 import json
+import platform
 import ssl
+import tarfile
 
 import psutil
 import pytest
@@ -202,6 +205,29 @@ def test_a_case_is_skipped_on_a_target_it_does_not_fit(isolated, index):
 
 def test_a_bare_python_is_a_target(isolated):
     assert isolated.cell(isolated.script(IDLE), "--on", "python==3.7")["version"].startswith("3.7.")
+
+
+def test_a_python_that_does_not_exist_is_bad_input(isolated):
+    assert (
+        "has Python 3.99" in isolated("run", isolated.script(IDLE), "--on", "python==3.99", status=2).stderr
+    )
+
+
+def test_a_python_that_uv_can_download_is_taken_from_uv(isolated, index, old_python):
+    prefix = old_python("3.8").parents[1]
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=0) as tar:
+        for path in (*prefix.glob("bin/python3*"), prefix / "lib/python3.8", *prefix.glob("lib/*.so*")):
+            tar.add(path, f"python/{path.relative_to(prefix)}")
+    index.files["python.tar.gz"] = archive.getvalue()
+    download = {
+        **{"name": "cpython", "major": 3, "minor": 8, "patch": 20, "os": "linux", "libc": "gnu"},
+        **{"arch": {"family": platform.machine()}, "url": f"{index.url}python.tar.gz"},
+    }
+    (isolated.folder / "downloads.json").write_text(json.dumps({"python": download}))
+    isolated.variables["UV_PYTHON_DOWNLOADS_JSON_URL"] = str(isolated.folder / "downloads.json")
+    cell = isolated.cell(isolated.script(IDLE), "--on", "python==3.8")
+    assert (cell["status"], isolated.environment(cell)["python_source"]) == ("ok", "uv")
 
 
 def test_doctor_fails_without_an_index(isolated, index):

@@ -61,7 +61,7 @@ def _resolve_on_some_python(
             return python, _resolve(recipe, python, tools)
         except ToolFailed as error:
             failures.append(error)
-    raise SetupError(f"{failures[0]}.") from failures[0]
+    raise failures[0]
 
 
 def _resolve(recipe: Recipe, python: Python, tools: Tools) -> str:
@@ -77,7 +77,7 @@ def _resolve(recipe: Recipe, python: Python, tools: Tools) -> str:
         dated = f" as of {recipe.as_of}" if recipe.as_of else ""
         raise ToolFailed(
             f"{', '.join(recipe.requirements)} cannot be resolved on Python {version}{dated}: {error}. "
-            "Try another --as-of, --python or --with"
+            "Try another --as-of, --python or --with."
         ) from error
 
 

@@ -4,6 +4,7 @@ It gets a process of its own because rattler's downloads cannot be cancelled fro
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -26,4 +27,11 @@ async def install_python(version: str, prefix: Path, cache: Path) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(install_python(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])))
+    status = 0
+    try:
+        asyncio.run(install_python(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])))
+    except Exception as error:
+        status = 1
+        os.write(2, str(error).encode())
+    # rattler's threads sometimes crash the interpreter while it shuts down.
+    os._exit(status)

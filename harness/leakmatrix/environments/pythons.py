@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leakmatrix.environments.tools import ToolFailed, Tools
-from leakmatrix.errors import NetworkError
+from leakmatrix.errors import InputError, NetworkError
 
 CONDA_INSTALLER = Path(__file__).with_name("conda_python.py")
+
+
+class NoSuchPython(ToolFailed, InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -28,13 +32,21 @@ def get_python(version: str, tools: Tools) -> Python:
     except (ToolFailed, NetworkError) as error:
         if installed := _find_installed(version, tools):
             return installed
-        raise type(error)(
-            f"Neither uv nor conda-forge could supply Python {version}; install it yourself or choose "
-            f"another. conda-forge said: {error}"
+        if isinstance(error, NetworkError):
+            raise NetworkError(
+                f"Python {version} cannot be downloaded: neither uv's source nor conda-forge can be reached. "
+                f"Check the network and SSL_CERT_FILE, or put a Python {version} on PATH."
+            ) from error
+        if "No candidates were found" in str(error):
+            raise NoSuchPython(
+                f"Neither uv nor conda-forge has Python {version}. Choose another, or put one on PATH."
+            ) from error
+        raise ToolFailed(
+            f"Installing Python {version} failed: {error}. Try again, or put one on PATH."
         ) from error
     if python := _find_in(folder):
         return python
-    raise ToolFailed(f"The download of Python {version} holds no interpreter. Run `leakmatrix clean`")
+    raise ToolFailed(f"The download of Python {version} holds no interpreter. Run `leakmatrix clean`.")
 
 
 def _download(version: str, folder: Path, tools: Tools) -> None:
