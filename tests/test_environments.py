@@ -221,8 +221,14 @@ def test_a_python_that_uv_can_download_is_taken_from_uv(isolated, index, old_pyt
             tar.add(path, f"python/{path.relative_to(prefix)}")
     index.files["python.tar.gz"] = archive.getvalue()
     download = {
-        **{"name": "cpython", "major": 3, "minor": 8, "patch": 20, "os": "linux", "libc": "gnu"},
-        **{"arch": {"family": platform.machine()}, "url": f"{index.url}python.tar.gz"},
+        "name": "cpython",
+        "major": 3,
+        "minor": 8,
+        "patch": 20,
+        "os": "linux",
+        "libc": "gnu",
+        "arch": {"family": platform.machine()},
+        "url": f"{index.url}python.tar.gz",
     }
     (isolated.folder / "downloads.json").write_text(json.dumps({"python": download}))
     isolated.variables["UV_PYTHON_DOWNLOADS_JSON_URL"] = str(isolated.folder / "downloads.json")
