@@ -2,6 +2,7 @@
 # requires-python = ">=3.11"
 # dependencies = [
 #     "nox==2026.10.20",
+#     "docker[ssh]>=7.2",
 #     "filelock>=3.16",
 #     "jinja2>=3.1",
 #     "matplotlib>=3.9",
@@ -45,7 +46,7 @@ nox.manifest._normalize_arg = str
 nox.options.default_venv_backend = "uv"
 
 # nox turns on every library's debug messages.
-for library in ("matplotlib", "PIL", "urllib3", "chardet", "charset_normalizer"):
+for library in ("matplotlib", "PIL", "urllib3", "docker", "filelock", "chardet", "charset_normalizer"):
     logging.getLogger(library).setLevel(logging.WARNING)
 
 statuses: dict[str, int] = {}
@@ -66,6 +67,28 @@ def measure(session: nox.Session) -> None:
 measure.__doc__ = "Measure every case and variant on this TensorFlow."
 for target in TARGETS:
     nox.session(name=target, venv_backend="none", tags=["tf"], default=False, allow_parallel=False)(measure)
+
+
+@nox.session(name="base-image", venv_backend="none", default=False)
+def base_image(session: nox.Session) -> None:
+    """Make the image leakmatrix-base with debootstrap. A Debian mirror's address may follow `--`."""
+    from leakmatrix.backends.docker.base_image import make_base_image
+    from leakmatrix.errors import LeakmatrixError
+
+    try:
+        is_new = make_base_image(next(iter(session.posargs), None))
+    except LeakmatrixError as error:
+        session.error(str(error))
+    session.log("Made leakmatrix-base." if is_new else "leakmatrix-base exists. Remove it to make it anew.")
+
+
+@nox.session(name="gpu-check", venv_backend="none", default=False, allow_parallel=False)
+def gpu_check(session: nox.Session) -> None:
+    """Measure CUDA loops of known rates on this machine's Python, or on the one named after `--`."""
+    from leakmatrix.cli.gpu_check import check_gpu
+
+    if not check_gpu(session.posargs):
+        session.error("The GPU measurements did not come out right.")
 
 
 def install(session: nox.Session, group: str) -> None:

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import subprocess
@@ -6,13 +7,18 @@ import textwrap
 import threading
 from pathlib import Path
 
+import docker
 import pytest
 
 from fake_index import FakeIndex
+from leakmatrix.backends.docker.images import get_base
 from leakmatrix.environments.cache import Cache
 from leakmatrix.environments.pythons import get_python
 from leakmatrix.environments.tools import Tools
+from leakmatrix.errors import LeakmatrixError
 from leakmatrix.targets.index_settings import IndexSettings
+from ssh_bridge import SshBridge
+from stand_in_gpu import Gpus, compile_driver
 
 
 class Cli:
@@ -22,6 +28,8 @@ class Cli:
         self.folder = folder
         self.program = [sys.executable, "-m", "leakmatrix"]
         self.variables = {**os.environ, "LEAKMATRIX_BACKEND": "local", "COLUMNS": "120", "NO_COLOR": "1"}
+        # Only the tests of containers may reach the engine, or `clean` would sweep it under them.
+        self.variables["DOCKER_HOST"] = f"unix://{folder}/none"
 
     def script(self, source, name="script.py"):
         path = self.folder / name
@@ -99,3 +107,57 @@ def isolated(cli, index, old_python):
         "NO_PROXY": "127.0.0.1",
     }
     return cli
+
+
+@pytest.fixture(scope="session")
+def gpu_driver(tmp_path_factory):
+    return compile_driver(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture
+def gpus(cli, gpu_driver):
+    """Gives the command a stand-in Turing card."""
+    with contextlib.closing(Gpus(cli, gpu_driver)) as stand_in:
+        yield stand_in
+
+
+@pytest.fixture(scope="session")
+def base_image():
+    try:
+        return get_base(None, print, threading.Event()).name
+    except LeakmatrixError as error:
+        (pytest.fail if os.environ.get("LEAKMATRIX_TESTS_NEED_DOCKER") else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def engine(base_image):
+    with contextlib.closing(docker.from_env()) as client:
+        yield client
+
+
+@pytest.fixture
+def docked(cli, engine):
+    """The command with the user's engine, and the default backend."""
+    del cli.variables["LEAKMATRIX_BACKEND"], cli.variables["DOCKER_HOST"]
+    cli.variables |= {name: value for name, value in os.environ.items() if name == "DOCKER_HOST"}
+    return cli
+
+
+@pytest.fixture
+def ssh(docked, engine):
+    """Makes the command reach an engine as it would one on another machine."""
+    with contextlib.ExitStack() as stack:
+
+        def connect(engine_socket=None):
+            engine_socket = engine_socket or getattr(
+                engine.api.adapters["http+docker://"], "socket_path", None
+            )
+            if engine_socket is None:
+                pytest.skip("the engine is remote already")
+            home = docked.folder / "home"
+            bridge = stack.enter_context(contextlib.closing(SshBridge(home, engine_socket)))
+            cache = str(Cache().root.parent)
+            docked.variables |= {"DOCKER_HOST": bridge.address, "HOME": str(home), "XDG_CACHE_HOME": cache}
+            return bridge
+
+        yield connect

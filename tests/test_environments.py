@@ -123,7 +123,8 @@ def test_clean_waits_its_turn_and_keeps_runs(isolated, index):
     run = isolated.start("run", script, "--on", "sample==1.0")
     wait_until((isolated.folder / "began").exists)
     try:
-        assert "A run is using the cache" in isolated("clean", status=2).stderr
+        assert "A run is using the cache" in isolated("clean").stderr
+        assert len(built_environments(isolated)) == 1
     finally:
         (isolated.folder / "end").touch()
         run.communicate()

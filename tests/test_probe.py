@@ -15,7 +15,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leakmatrix.backends.local import Job, run_probe
+from leakmatrix.backends.local import run_probe
+from leakmatrix.backends.protocol import Job
 from leakmatrix.cases.script import load_case
 from leakmatrix.probe import allocators, outbox, proctree
 from leakmatrix.runs.records import CURVE_COLUMNS

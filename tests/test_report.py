@@ -1,38 +1,14 @@
 """Stored runs, and the page made from them."""
 
-import base64
 import json
 import shutil
-from html.parser import HTMLParser
-from xml.etree import ElementTree
 
 import pytest
 
-from support import LEAKING, ROOT
+from support import LEAKING, ROOT, Page
 
 HOSTILE = "<img src=x onerror=alert(1)> $x$ [bold] \x1b[2J"
 CELL = "cells/keras_repeated_fit--default--tf-2.0"
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(path.read_text())
-        self.text = " ".join(self.text.split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
-
-    def values(self, attribute):
-        return [attributes[attribute] for _, attributes in self.tags if attribute in attributes]
-
-    def chart_texts(self):
-        charts = [ElementTree.fromstring(base64.b64decode(url.split(",")[1])) for url in self.values("src")]
-        return [" ".join(chart.itertext()) for chart in charts]
 
 
 @pytest.fixture

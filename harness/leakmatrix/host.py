@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 
+from leakmatrix.probe.proctree import cpu_model
 from leakmatrix.runs.records import Host
 
 # The limit's file, and the row of memory.stat that counts memory the kernel cannot drop.
@@ -60,11 +61,10 @@ def platform_name() -> str:
 
 def describe_host() -> Host:
     """Holds no host or user name, because reports get published."""
-    rows = (line.partition(":") for line in _read(Path("/proc/cpuinfo")).splitlines())
     return Host(
         platform=platform_name(),
         kernel=platform.release(),
-        cpu=next((value.strip() for key, _, value in rows if key.strip() == "model name"), None),
+        cpu=cpu_model(),
         cores=available_cores(),
         memory_bytes=psutil.virtual_memory().total,
     )

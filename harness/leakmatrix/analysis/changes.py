@@ -1,11 +1,12 @@
 """Neighbouring versions of a package between which a case's growth really differs."""
 
+import contextlib
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.analysis.verdict import COUNTED, Judgement
@@ -23,23 +24,28 @@ class Change:
 
 def find_changes(cells: list[JudgedCell]) -> list[Change]:
     """A version that gave no answer is stepped over, so its neighbours meet."""
-    rows: dict[tuple[str, ...], list[tuple[Version, JudgedCell, Judgement]]] = defaultdict(list)
+    rows: dict[tuple[object, ...], list[tuple[Version, JudgedCell]]] = defaultdict(list)
     for cell in cells:
         record, environment, judgement = cell.stored.record, cell.stored.record.environment, cell.judgement
         if environment and environment.package and judgement and judgement.verdict != "inconclusive":
-            row = (record.case, record.variant, environment.package, cell.stored.source)
-            rows[row].append((Version(environment.version), cell, judgement))
+            row = (record.case, record.variant, environment.package, cell.stored.source, cell.gpu is None)
+            # An image can hold a package whose version has no place in any order.
+            with contextlib.suppress(InvalidVersion):
+                rows[row].append((Version(environment.version), cell))
     changes = []
     for entries in rows.values():
         entries.sort(key=lambda entry: entry[0])
-        for (old_version, older, before), (new_version, newer, after) in itertools.pairwise(entries):
-            if old_version != new_version and (difference := _compare(before, after)):
+        for (old_version, older), (new_version, newer) in itertools.pairwise(entries):
+            difference = _compare(older.gpu, newer.gpu) or _compare(older.host, newer.host)
+            if old_version != new_version and difference:
                 changes.append(Change(older, newer, "worse" if difference > 0 else "better"))
     return changes
 
 
-def _compare(before: Judgement, after: Judgement) -> int:
+def _compare(before: Judgement | None, after: Judgement | None) -> int:
     """Positive where growth got faster. Threads and descriptors run out first, so they decide first."""
+    if not (before and after) or "inconclusive" in (before.verdict, after.verdict):
+        return 0
     for kind in COUNTED:
         old, new = before.count_rates.get(kind, 0), after.count_rates.get(kind, 0)
         if max(old, new) > SMALLEST_RATIO * min(old, new):

@@ -9,7 +9,7 @@ from pandas import DataFrame
 from leakmatrix.analysis.trend import Series, floor_of, median_slope
 from leakmatrix.units import KIB, MIB
 
-Source = Literal["live_bytes", "anonymous_memory", "heap_size"]
+Source = Literal["live_bytes", "anonymous_memory", "heap_size", "gpu_allocator", "gpu_process", "gpu_device"]
 Kind = Literal["python", "native", "gpu", "fragmentation", "garbage", "children", "threads", "fds"]
 
 # The allocators count to the byte. The kernel counts pages, and pymalloc takes them by the megabyte.
@@ -59,7 +59,7 @@ def signal(curve: DataFrame, source: Source) -> Signal:
     return Signal(source, own + children, SMALLEST_RESIDENT_GROWTH, parts)
 
 
-def _kept(values: Series, start: int) -> float:
+def kept_since(values: Series, start: int) -> float:
     """How much of its rise since `start` the series kept, not counting a lone last sample."""
     floor = floor_of(values[start:-1])
     return float(floor[-1] - floor[0])
@@ -75,13 +75,13 @@ def rival_signals(curve: DataFrame, start: int) -> list[Signal]:
     allowance = 2 * garbage + max(SMALLEST_RESIDENT_GROWTH, RESIDENT_DRIFT * float(resident.values[1]))
 
     def outgrows_live(wider: Signal, since: int, margin: float) -> bool:
-        return _kept(wider.values, since) > OVERHEAD_FACTOR * _kept(live.values, since) + margin
+        return kept_since(wider.values, since) > OVERHEAD_FACTOR * kept_since(live.values, since) + margin
 
     rivals = [live]
     heap = signal(curve, "heap_size")
     # Trimming hides holes in the heap from the kernel. They count only if they were really resident.
-    was_resident = _or_zero(curve, "trimmed_bytes")[start + 1 :].sum() + _kept(resident.values, start)
-    if outgrows_live(heap, start, allowance) and was_resident >= _kept(heap.values, start) / 2:
+    was_resident = _or_zero(curve, "trimmed_bytes")[start + 1 :].sum() + kept_since(resident.values, start)
+    if outgrows_live(heap, start, allowance) and was_resident >= kept_since(heap.values, start) / 2:
         rivals.append(heap)
     if outgrows_live(resident, start, allowance) or outgrows_live(resident, 1, allowance + RESIDENT_WARM_UP):
         rivals.append(resident)

@@ -1,6 +1,8 @@
 """What one trial's curve shows."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -27,6 +29,9 @@ SOURCE_NAMES: dict[Source, str] = {
     "live_bytes": "Live memory",
     "anonymous_memory": "The process tree's anonymous memory",
     "heap_size": "The heap, with its holes,",
+    "gpu_allocator": "GPU memory in the framework's allocator",
+    "gpu_process": "GPU memory by the driver, per process,",
+    "gpu_device": "GPU memory by the driver, device-wide,",
 }
 PRECEDENCE: list[Verdict] = ["flat", "trickle", "bounded", "inconclusive", "leak"]
 
@@ -48,9 +53,21 @@ class Judgement:
 def judge_curve(curve: DataFrame, status: Status, thresholds: Thresholds) -> Judgement | None:
     if curve.empty:
         return None
+    limit_advice = "Raise --memory-limit" if status == "memory_limit" else None
+    return judge_signals(curve, partial(rival_signals, curve), thresholds, limit_advice, counts=list(COUNTED))
+
+
+def judge_signals(
+    curve: DataFrame,
+    rivals: Callable[[int], list[Signal]],
+    thresholds: Thresholds,
+    limit_advice: str | None,
+    counts: Sequence[Kind] = (),
+) -> Judgement:
+    """`rivals` gets the index where warm-up ends. `limit_advice` is set where this memory ran out."""
     steps = column(curve, "step")
     last = int(steps[-1])
-    more = "Raise --memory-limit" if status == "memory_limit" else "Run more steps"
+    more = limit_advice or "Run more steps"
     start = window_start(steps, 1 / 2)
     if start is None or last < FEWEST_STEPS:
         reason = f"Only {count(last, 'step')} ended, too few to show a trend. {more} to settle it."
@@ -58,10 +75,10 @@ def judge_curve(curve: DataFrame, status: Status, thresholds: Thresholds) -> Jud
 
     cpu = column(curve, "cpu_seconds")
     reader = _Reader(steps, start, thresholds, float((cpu[-1] - cpu[start]) / (last - steps[start])), more)
-    judgement = _strongest([reader.judge_memory(signal) for signal in rival_signals(curve, start)])
-    for kind in COUNTED:
+    judgement = _strongest([reader.judge_memory(signal) for signal in rivals(start)])
+    for kind in counts:
         judgement = reader.add_count(judgement, kind, column(curve, kind))
-    if status == "memory_limit" and judgement.verdict not in ("leak", "inconclusive"):
+    if limit_advice and judgement.verdict not in ("leak", "inconclusive"):
         reason = (
             f"The samples up to step {last:,} do not show what reached the memory limit. {more} to see it."
         )

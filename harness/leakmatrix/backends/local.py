@@ -1,44 +1,43 @@
 """Runs the probe as a child process on this machine."""
 
 import contextlib
-import json
 import os
 import selectors
 import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Generator, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-NAME = "local"
-LAUNCHER = Path(__file__).parents[1] / "probe" / "launch.py"
-STOP_CHECK_SECONDS = 0.1
-
-Event = dict[str, Any]
+from leakmatrix.backends.options import Backend
+from leakmatrix.backends.protocol import PROBE, STOP_CHECK_SECONDS, Event, EventReader, Events, Job, Setting
+from leakmatrix.environments.prepare import Prepared
+from leakmatrix.host import describe_host
 
 
 @dataclass(frozen=True)
-class Job:
-    path: str
-    source: str
-    loop_line: int
-    max_steps: int | None
-    memory_limit: int
-    timeout: float
+class LocalSite:
+    setting: Setting
+    executable: Path
+
+    def run_probe(self, job: Job, stop: threading.Event) -> Events:
+        return run_probe(self.executable, self.setting.variables, job, stop)
 
 
-def run_probe(
-    executable: Path, variables: dict[str, str], job: Job, stop: threading.Event
-) -> Generator[Event, None, None]:
-    """The supervisor's events. If it is itself killed, they end without an `exit`."""
+def open_environment(prepared: Prepared) -> LocalSite:
+    setting = Setting(Backend.LOCAL, prepared.environment, prepared.lock, describe_host(), prepared.variables)
+    return LocalSite(setting, prepared.executable)
+
+
+def run_probe(executable: Path, variables: Mapping[str, str], job: Job, stop: threading.Event) -> Events:
     with (
         tempfile.TemporaryFile() as complaints,
         subprocess.Popen(
-            [executable, LAUNCHER, "supervisor"],
-            env=variables,
+            [executable, PROBE / "launch.py", "supervisor"],
+            env={**variables, **job.variables()},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=complaints,
@@ -48,7 +47,7 @@ def run_probe(
         assert supervisor.stdin is not None
         assert supervisor.stdout is not None
         with contextlib.suppress(BrokenPipeError):
-            supervisor.stdin.write(json.dumps(asdict(job)).encode() + b"\n")
+            supervisor.stdin.write(job.as_line())
             supervisor.stdin.flush()
         case_group = None
         for event in _read_events(supervisor.stdout, supervisor.stdin, stop):
@@ -65,7 +64,7 @@ def run_probe(
 
 
 def _read_events(events: IO[bytes], commands: IO[bytes], stop: threading.Event) -> Iterator[Event]:
-    unread = b""
+    reader = EventReader()
     with selectors.DefaultSelector() as selector:
         selector.register(events, selectors.EVENT_READ)
         while True:
@@ -77,6 +76,4 @@ def _read_events(events: IO[bytes], commands: IO[bytes], stop: threading.Event) 
             chunk = os.read(events.fileno(), 65536)
             if not chunk:
                 return
-            *lines, unread = (unread + chunk).split(b"\n")
-            # An interpreter's start-up files may print lines of their own.
-            yield from (json.loads(line) for line in lines if line.startswith(b'{"event"'))
+            yield from reader.feed(chunk)

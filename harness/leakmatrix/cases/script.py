@@ -27,6 +27,10 @@ class Case:
     loop_line: int
 
     @property
+    def is_builtin(self) -> bool:
+        return self.path.resolve() in builtin_cases().values()
+
+    @property
     def variants(self) -> dict[str, dict[str, str]]:
         """Each variant's constants, as Python source."""
         declared = {"default": {}, **self.metadata.variants}

@@ -9,7 +9,6 @@ from leakmatrix import __version__
 from leakmatrix.cli.exits import errors_as_messages
 from leakmatrix.cli.run import AsJson, run
 from leakmatrix.cli.terminal import say, stdout
-from leakmatrix.units import format_bytes
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(run)
@@ -66,12 +65,15 @@ def doctor() -> None:
 
 
 @app.command()
-def clean() -> None:
-    """Remove the cached environments, Pythons and downloads. Runs are kept."""
-    from leakmatrix.environments.cache import Cache
+def clean(
+    containers: Annotated[
+        bool, typer.Option("--containers", help="Remove only orphaned containers.")
+    ] = False,
+) -> None:
+    """Remove orphaned containers, our images and the cache. Runs, stored or in progress, are left alone."""
+    from leakmatrix.cli.clean import clean_up
 
-    cache = Cache()
-    say(f"Removed {format_bytes(cache.empty())} from {cache.root}", console=stdout)
+    clean_up(only_containers=containers)
 
 
 def main() -> None:

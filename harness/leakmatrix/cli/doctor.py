@@ -12,11 +12,17 @@ import typer
 
 from leakmatrix import __version__, host
 from leakmatrix.backends import local
+from leakmatrix.backends.docker.backend import run_with_gpus
+from leakmatrix.backends.docker.engine import Engine
+from leakmatrix.backends.docker.images import PULLED_BASE, find_default_base
+from leakmatrix.backends.protocol import Job
 from leakmatrix.cli.exits import Exit
 from leakmatrix.cli.terminal import say, stdout
 from leakmatrix.environments.cache import Cache
 from leakmatrix.environments.tools import Tools, own_variables
 from leakmatrix.errors import FULL_DISK_ADVICE, LeakmatrixError, SetupError, describe_os_error
+from leakmatrix.gpu.cards import Card, local_cards
+from leakmatrix.gpu.suitability import oldest_release_for
 from leakmatrix.matrix.limits import DEFAULT_TIMEOUT, choose_limits
 from leakmatrix.targets.families import TENSORFLOW
 from leakmatrix.targets.index import list_releases
@@ -47,7 +53,7 @@ def _cache() -> str:
 
 
 def _probe() -> str:
-    job = local.Job("doctor.py", "for _ in range(1):\n    pass", 1, None, memory_limit=GIB, timeout=30)
+    job = Job("doctor.py", "for _ in range(1):\n    pass", 1, None, memory_limit=GIB, timeout=30)
     events = local.run_probe(Path(sys.executable), own_variables(), job, threading.Event())
     samples = [event["sample"] for event in events if event["event"] == "sample"]
     if not samples:
@@ -72,6 +78,50 @@ def _index() -> str:
     return f"lists {len(releases)} releases of {TENSORFLOW.package}, with upload times"
 
 
+def _docker() -> str:
+    engine, base = Engine.find(), find_default_base()
+    facts = [
+        f"{'Podman' if engine.is_podman else 'engine'} {engine.version}",
+        "on another machine" if engine.is_remote else "on this machine",
+        "limits memory and swap" if engine.limits_memory else "cannot limit memory and swap",
+        f"base {base.name}"
+        if base
+        else f"no base yet: {PULLED_BASE} will be pulled, or run `nox -s base-image`",
+    ]
+    return ", ".join(facts)
+
+
+def _gpu_runtime() -> str:
+    base = find_default_base()
+    if base is None:
+        raise SetupError("It cannot be tried until there is a base image.")
+    run_with_gpus(Engine.find(), base.id, ["true"], threading.Event())
+    return "containers can be given a GPU"
+
+
+def _describe_card(card: Card) -> str:
+    memory = f"{format_limit(card.memory_bytes)}, " if card.memory_bytes else ""
+    oldest = oldest_release_for(TENSORFLOW, card)
+    runs = f"suits tf-{oldest} and later" if oldest else "is not too new for any TensorFlow"
+    return (
+        f"{card.label}, {memory}compute capability {card.capability[0]}.{card.capability[1]}, "
+        f"driver {card.driver}, {'in use' if card.processes else 'idle'}; "
+        f"{'split into MIG instances, which cannot be measured' if card.is_split else runs}"
+    )
+
+
+def _gpus() -> str:
+    if not (cards := local_cards()):
+        raise SetupError("The driver lists no card.")
+    return "".join(f"\n          {_describe_card(card)}" for card in cards)
+
+
+# A machine without these can still measure.
+OPTIONAL_CHECKS: dict[str, Callable[[], str]] = {
+    "docker": _docker,
+    "gpu runtime": _gpu_runtime,
+    "gpus": _gpus,
+}
 CHECKS: dict[str, Callable[[], str]] = {
     "machine": _machine,
     "cache": _cache,
@@ -84,11 +134,14 @@ CHECKS: dict[str, Callable[[], str]] = {
 def diagnose() -> None:
     say(f"leakmatrix {__version__} on Python {platform.python_version()}", console=stdout)
     failed = False
-    for name, check in CHECKS.items():
+    for name, check in (CHECKS | OPTIONAL_CHECKS).items():
         try:
             say(f"ok      {name}: {check()}", console=stdout)
         except (LeakmatrixError, OSError) as error:
-            failed = True
             cause = describe_os_error(error) if isinstance(error, OSError) else error
-            say(f"FAILED  {name}: {cause}", "red", stdout)
+            if name in OPTIONAL_CHECKS:
+                say(f"absent  {name}: {cause}", "yellow", stdout)
+            else:
+                failed = True
+                say(f"FAILED  {name}: {cause}", "red", stdout)
     raise typer.Exit(Exit.NOT_MEASURED if failed else Exit.MEASURED)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from leakmatrix.cli.terminal import say
-from leakmatrix.errors import InputError, LeakmatrixError, describe_os_error
+from leakmatrix.errors import InputError, Interrupted, LeakmatrixError, describe_os_error
 
 
 class Exit(IntEnum):
@@ -27,6 +27,8 @@ def errors_as_messages() -> Iterator[None]:
                 "leakmatrix measures memory through Linux's /proc. Run it in WSL2 or on a Linux host."
             )
         yield
+    except Interrupted:
+        sys.exit(Exit.INTERRUPTED)
     except (LeakmatrixError, OSError) as error:
         say(f"Error: {describe_os_error(error) if isinstance(error, OSError) else error}", "red")
         sys.exit(Exit.BAD_INPUT)

@@ -1,11 +1,13 @@
 """Live progress on a terminal, and a line per finished piece of work anywhere."""
 
 import threading
+from collections.abc import Sequence
 
 from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 
+from leakmatrix.backends.protocol import Setting
 from leakmatrix.cli.terminal import plain, say, stderr
-from leakmatrix.runs.records import Cell, Environment
+from leakmatrix.runs.records import Cell
 from leakmatrix.units import format_bytes
 
 
@@ -20,6 +22,7 @@ class LiveProgress:
             *columns, console=stderr, transient=True, refresh_per_second=4, disable=not stderr.is_terminal
         )
         self._rows: dict[str, TaskID] = {}
+        self._noticed: set[str] = set()
         self._lock = threading.Lock()
         self._total = self._finished = 0
 
@@ -34,17 +37,25 @@ class LiveProgress:
             if key in self._rows:
                 self.display.remove_task(self._rows.pop(key))
 
+    def notice(self, text: str) -> None:
+        with self._lock:
+            if text not in self._noticed:
+                self._noticed.add(text)
+                say(text, "yellow")
+
     def target_working(self, label: str, activity: str) -> None:
         self._show(label, f"{label}: {activity}")
         if not stderr.is_terminal:
             say(f"{label}: {activity}")
 
-    def target_ready(self, label: str, environment: Environment) -> None:
+    def target_ready(self, label: str, settings: Sequence[Setting]) -> None:
         self._hide(label)
+        environment = settings[0].environment
         has_package = environment.package not in (None, "python")
         package = f"{environment.package} {environment.version} on " if has_package else ""
         dated = f", as of {environment.as_of}" if environment.as_of else ""
-        say(f"{label}: {package}Python {environment.python}{dated}")
+        backends = sorted({setting.backend for setting in settings})
+        say(f"{label}: {package}Python {environment.python}{dated}; backend {' and '.join(backends)}")
         for note in environment.notes:
             say(f"{label}: {note}", "yellow")
 

@@ -92,7 +92,8 @@ def exit_status(cells: Sequence[JudgedCell], fail_on: str | None) -> Exit:
         cell for cell in cells if cell.stored.record.trials or cell.stored.record.unmeasured != "skipped"
     ]
     if not tried or any(
-        cell.judgement is None or cell.stored.record.ending()[0] == "crashed" for cell in tried
+        cell.judgement is None or cell.missed_its_gpu or cell.stored.record.ending()[0] == "crashed"
+        for cell in tried
     ):
         return Exit.NOT_MEASURED
     return Exit.MEASURED

@@ -1,32 +1,36 @@
-"""`leakmatrix run` as the noxfile calls it: every case and variant, with a status per target."""
+"""`leakmatrix run` as the noxfile calls it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import typer
 
 from leakmatrix.cases.script import builtin_cases
 from leakmatrix.cli.exits import Exit, errors_as_messages
-from leakmatrix.cli.run import run
+from leakmatrix.cli.run import RunResult, run
+
+
+def call_run(arguments: Sequence[str], sessions: str, defaults: dict[str, Any] | None = None) -> RunResult:
+    app = typer.Typer(add_completion=False)
+    app.command()(run)
+    result = RunResult()
+    try:
+        with errors_as_messages():
+            command = typer.main.get_command(app)
+            command.main(arguments, prog_name=f"nox -s {sessions} --", default_map=defaults, obj=result)
+    except SystemExit as ending:
+        result.status = Exit(int(ending.code or 0))
+    if result.status == Exit.INTERRUPTED:
+        raise KeyboardInterrupt
+    return result
 
 
 def run_sessions(targets: Sequence[str], options: Sequence[str]) -> dict[str, Exit]:
-    app = typer.Typer(add_completion=False)
-    app.command()(run)
-    statuses: dict[str, Exit] = {}
-    overall = Exit.MEASURED
-    try:
-        with errors_as_messages():
-            typer.main.get_command(app).main(
-                [*(f"--on={target}" for target in targets), *options],
-                prog_name=f"nox -s {' '.join(targets)} --",
-                default_map={"cases": list(builtin_cases()), "variants": ["all"]},
-                obj=statuses,
-            )
-    except SystemExit as ending:
-        overall = Exit(int(ending.code or 0))
-    if overall == Exit.INTERRUPTED:
-        raise KeyboardInterrupt
+    """Every case and variant, with a status per target."""
+    defaults = {"cases": list(builtin_cases()), "variants": ["all"]}
+    result = call_run([*(f"--on={target}" for target in targets), *options], " ".join(targets), defaults)
+    statuses = result.by_target
     # A target added with --on has no session of its own to fail.
-    if not statuses or (overall and not any(statuses[target] for target in targets)):
-        return dict.fromkeys(targets, overall)
+    if not statuses or (result.status and not any(statuses[target] for target in targets)):
+        return dict.fromkeys(targets, result.status)
     return statuses

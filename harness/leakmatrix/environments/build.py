@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+from leakmatrix.environments.cuda_libraries import CudaLibraries, get_cuda_libraries
 from leakmatrix.environments.inspection import Installation, check_import, inspect_interpreter
 from leakmatrix.environments.locks import lock_header
 from leakmatrix.environments.pythons import Python, get_python
@@ -32,14 +33,24 @@ class Recipe:
 
 def build_environment(recipe: Recipe, tools: Tools, announce: Callable[[str], None]) -> Path:
     """The folder of the environment, which is shared by every recipe that gives the same lock."""
-    python, lock = _resolve_on_some_python(recipe, tools, announce)
-    release = recipe.release
+    python, pins = _resolve_on_some_python(recipe, tools, announce)
+    release, cuda = recipe.release, None
+    if release and release.cuda and release.cuda.libraries:
+        announce(f"getting {' and '.join(release.cuda.libraries)}")
+        cuda = get_cuda_libraries(release.cuda.libraries, tools)
+    version = inspect_interpreter(python.executable, tools).python
+    lock = (
+        lock_header(version, python.source, platform_name(), recipe.as_of, cuda.packages if cuda else ())
+        + pins
+    )
     announce("installing")
     return tools.cache.get_or_build(
         "environments",
         content_hash(lock, release.distribution if release else ""),
-        build=lambda folder: _install(folder, python, lock, recipe, tools, announce),
-        is_intact=lambda folder: (folder / "venv/bin/python").exists(),
+        build=lambda folder: _install(folder, python, lock, cuda, recipe, tools, announce),
+        is_intact=lambda folder: (
+            (folder / "venv/bin/python").exists() and (not cuda or (folder / "cuda").exists())
+        ),
         stop=tools.stop,
     )
 
@@ -65,15 +76,14 @@ def _resolve_on_some_python(
 
 
 def _resolve(recipe: Recipe, python: Python, tools: Tools) -> str:
-    version = inspect_interpreter(python.executable, tools).python
-    header = lock_header(version, python.source, recipe.as_of)
     if not recipe.requirements:
-        return header
+        return ""
     options = ["--no-header", "--no-annotate", "--generate-hashes", "--resolution=highest"]
     options += [f"--python={python.executable}", *_cut_off(recipe.as_of)]
     try:
-        return header + tools.uv("pip", "compile", "-", *options, stdin="\n".join(recipe.requirements))
+        return tools.uv("pip", "compile", "-", *options, stdin="\n".join(recipe.requirements))
     except ToolFailed as error:
+        version = inspect_interpreter(python.executable, tools).python
         dated = f" as of {recipe.as_of}" if recipe.as_of else ""
         raise ToolFailed(
             f"{', '.join(recipe.requirements)} cannot be resolved on Python {version}{dated}: {error}. "
@@ -82,10 +92,18 @@ def _resolve(recipe: Recipe, python: Python, tools: Tools) -> str:
 
 
 def _install(
-    folder: Path, python: Python, lock: str, recipe: Recipe, tools: Tools, announce: Callable[[str], None]
+    folder: Path,
+    python: Python,
+    lock: str,
+    cuda: CudaLibraries | None,
+    recipe: Recipe,
+    tools: Tools,
+    announce: Callable[[str], None],
 ) -> None:
     executable = folder / "venv/bin/python"
     write_atomically(folder / "lock.txt", lock)
+    if cuda:
+        (folder / "cuda").symlink_to(cuda.prefix)
     try:
         tools.uv("venv", "--no-project", f"--python={python.executable}", folder / "venv")
         options = ["--allow-empty-requirements", f"--python={executable}", *_cut_off(recipe.as_of)]
@@ -107,6 +125,7 @@ def _install(
         as_of=recipe.as_of,
         lock_hash=content_hash(lock),
         packages=installation.packages,
+        libraries=cuda.packages if cuda else [],
         notes=notes,
     )
     write_atomically(folder / "environment.json", environment.model_dump_json(indent=1))

@@ -7,13 +7,13 @@ import shutil
 import stat
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import filelock
 import platformdirs
 
-from leakmatrix.errors import InputError, Interrupted
+from leakmatrix.errors import Interrupted
 from leakmatrix.files import link_atomically
 
 IN_USE_LOCK = "in-use.lock"
@@ -38,6 +38,22 @@ class Cache:
         link = self.root / kind / key
         return link.resolve() if link.is_dir() else None
 
+    @contextlib.contextmanager
+    def hold_one(self, kind: str, keys: Sequence[str], stop: threading.Event) -> Iterator[str]:
+        """Waits for any of the keys to be free, and keeps other threads and runs from it."""
+        (self.root / kind).mkdir(parents=True, exist_ok=True)
+        while not stop.is_set():
+            for key in keys:
+                try:
+                    held = filelock.FileLock(self.root / kind / f"{key}.lock").acquire(blocking=False)
+                except filelock.Timeout:
+                    continue
+                with held:
+                    yield key
+                return
+            stop.wait(0.05)
+        raise Interrupted
+
     def get_or_build(
         self,
         kind: str,
@@ -51,8 +67,7 @@ class Cache:
         So a killed build is never used, and its orphaned installer cannot spoil the next attempt.
         """
         link = self.root / kind / key
-        link.parent.mkdir(parents=True, exist_ok=True)
-        with _acquire(link.with_name(f"{key}.lock"), stop):
+        with self.hold_one(kind, [key], stop):
             if (found := self.find(kind, key)) and is_intact(found):
                 return found
             for abandoned in link.parent.glob(f"{key}+*"):
@@ -76,30 +91,23 @@ class Cache:
                     sizes[status.st_ino] = status.st_size if stat.S_ISREG(status.st_mode) else 0
         return sum(sizes.values())
 
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[bool]:
+        """Whether no run is using the cache. If none is, none can start until this ends."""
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB))
+                is_alone = True
+            except BlockingIOError:
+                is_alone = False
+            yield is_alone
+
     def empty(self) -> int:
-        """Remove every entry, and return the bytes freed."""
-        try:
-            with self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB):
-                size = self.size()
-                # Links go first, so that an interrupted removal leaves no half of an entry in use.
-                for link in filter(Path.is_symlink, list(self.root.glob("*/*"))):
-                    link.unlink()
-                for folder in filter(Path.is_dir, list(self.root.iterdir())):
-                    shutil.rmtree(folder)
-                return size
-        except BlockingIOError as error:
-            raise InputError("A run is using the cache. Let it finish, then clean again.") from error
-
-
-@contextlib.contextmanager
-def _acquire(path: Path, stop: threading.Event) -> Iterator[None]:
-    lock = filelock.FileLock(path)
-    while not lock.is_locked:
-        if stop.is_set():
-            raise Interrupted
-        with contextlib.suppress(filelock.Timeout):
-            lock.acquire(timeout=0.2)
-    try:
-        yield
-    finally:
-        lock.release()
+        """Remove every entry, and return the bytes freed. Only for use while `alone`."""
+        size = self.size()
+        # Links go first, so that an interrupted removal leaves no half of an entry in use.
+        for link in filter(Path.is_symlink, list(self.root.glob("*/*"))):
+            link.unlink()
+        for folder in filter(Path.is_dir, list(self.root.iterdir())):
+            shutil.rmtree(folder)
+        return size

@@ -78,6 +78,12 @@ def check_import(
     return []
 
 
+def module_to_import(executable: Path, package: str, tools: Tools) -> str | None:
+    installed = inspect_interpreter(executable, tools).distributions
+    names = [name for name in family_of(package).distributions if name in installed]
+    return _main_module(installed[names[0]], package) if names else None
+
+
 def _disagrees(reported: str, version: Version) -> bool:
     try:
         return Version(reported).base_version != version.base_version and Version(reported) != version

@@ -9,15 +9,18 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from leakmatrix.environments.activation import activate
 from leakmatrix.environments.inspection import inspect_interpreter
-from leakmatrix.environments.locks import lock_header
+from leakmatrix.environments.locks import describe_existing
+from leakmatrix.environments.pythons import INSTALLED_HERE
 from leakmatrix.environments.tools import Tools, own_variables
 from leakmatrix.errors import NetworkError
 from leakmatrix.files import content_hash, write_atomically
 from leakmatrix.host import platform_name
 from leakmatrix.runs.records import Environment
+from leakmatrix.targets.cuda import CudaBuild
 from leakmatrix.targets.families import family_of
-from leakmatrix.targets.spec import Adjustments, InterpreterTarget, PackageTarget, PythonTarget, Target
+from leakmatrix.targets.spec import Adjustments, InterpreterTarget, PackageTarget, PythonTarget
 
 RECHECK_AFTER = timedelta(days=1)
 # A release line that has been quiet this long is taken to have had its last patch.
@@ -30,6 +33,8 @@ class Prepared:
     executable: Path
     lock: str
     variables: dict[str, str]
+    # None for an interpreter that is used as it is.
+    folder: Path | None = None
 
 
 class Answer(BaseModel):
@@ -40,8 +45,13 @@ class Answer(BaseModel):
 
 
 def prepare(
-    target: Target, adjustments: Adjustments, tools: Tools, announce: Callable[[str], None]
+    target: PackageTarget | PythonTarget | InterpreterTarget,
+    adjustments: Adjustments,
+    tools: Tools,
+    announce: Callable[[str], None],
+    vet: Callable[[str, str], None] = lambda package, version: None,
 ) -> Prepared:
+    """`vet` gets the package and version before a build, and can refuse them by raising."""
     if isinstance(target, InterpreterTarget):
         return _take_as_it_is(target, tools)
     request = content_hash(
@@ -55,7 +65,7 @@ def prepare(
         if answer.expires is None or datetime.now(UTC) < answer.expires:
             return cached
     try:
-        answer = _build(target, adjustments, tools, announce)
+        answer = _build(target, adjustments, tools, announce, vet)
     except NetworkError:
         if cached is None:
             raise
@@ -71,6 +81,7 @@ def _build(
     adjustments: Adjustments,
     tools: Tools,
     announce: Callable[[str], None],
+    vet: Callable[[str, str], None],
 ) -> Answer:
     # Imported here so that reusing an environment does not pay for the index client.
     from leakmatrix.environments.build import Recipe, build_environment
@@ -83,8 +94,11 @@ def _build(
 
     announce("finding the release")
     release = choose_release(target, adjustments, lambda name: list_releases(name, tools.index))
-    extras = f"[{','.join(target.extras)}]" if target.extras else ""
-    requirements = [f"{release.distribution}{extras}=={release.version}", *adjustments.requirements]
+    vet(family_of(release.distribution).package, str(release.version))
+    cuda = release.cuda or CudaBuild()
+    extras = ",".join(sorted({*target.extras, *cuda.extras}))
+    pin = f"{release.distribution}{extras and f'[{extras}]'}=={release.version}"
+    requirements = [pin, *cuda.requirements, *adjustments.requirements]
     folder = build_environment(Recipe(requirements, release.pythons, release.as_of, release), tools, announce)
     now = datetime.now(UTC)
     line_is_open = release.released is None or now.date() - release.released < LINE_CLOSES_AFTER
@@ -95,26 +109,19 @@ def _build(
 def _open(folder: Path) -> Prepared:
     environment = Environment.model_validate_json((folder / "environment.json").read_bytes())
     executable = folder / "venv/bin/python"
-    # Raises if the Python that the environment was made from is gone.
+    # These raise if what the environment was made from is gone.
     executable.resolve(strict=True)
-    variables = own_variables() | dict(family_of(environment.package or "").variables)
-    variables["PATH"] = f"{executable.parent}{os.pathsep}{variables.get('PATH', os.defpath)}"
-    return Prepared(environment, executable, (folder / "lock.txt").read_text(encoding="utf-8"), variables)
+    if environment.libraries:
+        (folder / "cuda").resolve(strict=True)
+    variables = own_variables()
+    variables |= activate(folder, environment.package or "", variables)
+    return Prepared(
+        environment, executable, (folder / "lock.txt").read_text(encoding="utf-8"), variables, folder
+    )
 
 
 def _take_as_it_is(target: InterpreterTarget, tools: Tools) -> Prepared:
     variables = dict(os.environ)
-    installation = inspect_interpreter(target.executable, tools, variables)
-    source = "this machine"
-    pins = "".join(f"{name}=={version}\n" for name, version in installation.packages.items())
-    lock = lock_header(installation.python, source, None) + pins
-    environment = Environment(
-        package=None,
-        version=installation.python,
-        python=installation.python,
-        python_source=source,
-        platform=platform_name(),
-        lock_hash=content_hash(lock),
-        packages=installation.packages,
-    )
+    found = inspect_interpreter(target.executable, tools, variables)
+    environment, lock = describe_existing(found.python, INSTALLED_HERE, platform_name(), found.packages)
     return Prepared(environment, target.executable, lock, variables)

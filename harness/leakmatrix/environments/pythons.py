@@ -1,13 +1,12 @@
 """Gets a Python of a given version: from uv, else from conda-forge, else one already installed."""
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from leakmatrix.environments.tools import ToolFailed, Tools
 from leakmatrix.errors import InputError, NetworkError
 
-CONDA_INSTALLER = Path(__file__).with_name("conda_python.py")
+INSTALLED_HERE = "this machine"
 
 
 class NoSuchPython(ToolFailed, InputError):
@@ -56,8 +55,10 @@ def _download(version: str, folder: Path, tools: Tools) -> None:
         destination = f"--install-dir={folder / 'uv'}"
         tools.uv("python", "install", f"cpython@{version}", "--no-bin", destination, variables=impatient)
     except (ToolFailed, NetworkError):
-        packages = tools.cache.root / "conda"
-        tools.run([sys.executable, "-P", CONDA_INSTALLER, version, folder / "conda-forge", packages])
+        wanted = f"=={version}" if version.count(".") == 2 else f"{version}.*"
+        # The build pattern leaves out PyPy, GraalPy and the free-threaded builds.
+        spec = f"python[version='{wanted}', build='^(?!.*(pypy|graalpy|debug|t$)).*$']"
+        tools.conda_install(folder / "conda-forge", spec)
 
 
 def _find_in(folder: Path) -> Python | None:
@@ -73,4 +74,4 @@ def _find_installed(version: str, tools: Tools) -> Python | None:
         found = tools.uv("python", "find", f"cpython@{version}", "--system", "--no-python-downloads")
     except ToolFailed:
         return None
-    return Python(Path(found.strip()), "this machine")
+    return Python(Path(found.strip()), INSTALLED_HERE)

@@ -5,18 +5,18 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import uv
-
 from leakmatrix.environments.cache import Cache
 from leakmatrix.errors import FULL_DISK_ADVICE, Interrupted, NetworkError, SetupError
 from leakmatrix.targets.index_settings import IndexSettings, without_credentials
 
+CONDA_INSTALLER = Path(__file__).with_name("conda_install.py")
 LONGEST_TOOL_SECONDS = 3600
 LONGEST_QUOTE = 700
 FULL_DISK = re.compile(r"No space left|quota exceeded", re.IGNORECASE)
@@ -39,6 +39,13 @@ def own_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not FOREIGN_VARIABLES.fullmatch(name)}
 
 
+def _uv_program() -> str:
+    # Imported here so that an existing interpreter can be measured without uv.
+    import uv
+
+    return uv.find_uv_bin()
+
+
 @dataclass(frozen=True)
 class Tools:
     cache: Cache
@@ -48,10 +55,13 @@ class Tools:
     def uv(self, *arguments: str | Path, stdin: str = "", variables: Mapping[str, str] | None = None) -> str:
         # A cache on the same disk as the environments lets uv share files between them.
         options = ["--quiet", "--color=never", f"--cache-dir={self.cache.root / 'uv'}"]
-        return self.run([uv.find_uv_bin(), *options, *arguments], stdin=stdin, variables=variables)
+        return self.run([_uv_program(), *options, *arguments], stdin=stdin, variables=variables)
 
     def uv_version(self) -> str:
-        return self.run([uv.find_uv_bin(), "--version"]).strip()
+        return self.run([_uv_program(), "--version"]).strip()
+
+    def conda_install(self, prefix: Path, *specs: str) -> None:
+        self.run([sys.executable, "-P", CONDA_INSTALLER, prefix, self.cache.root / "conda", *specs])
 
     def run(
         self,

@@ -1,14 +1,18 @@
 """What a run tells its user interface. The calls come from several threads."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
-from leakmatrix.runs.records import Cell, Environment
+from leakmatrix.backends.protocol import Setting
+from leakmatrix.runs.records import Cell
 
 
 class Observer(Protocol):
+    def notice(self, text: str) -> None: ...
+
     def target_working(self, label: str, activity: str) -> None: ...
 
-    def target_ready(self, label: str, environment: Environment) -> None: ...
+    def target_ready(self, label: str, settings: Sequence[Setting]) -> None: ...
 
     def target_failed(self, label: str) -> None: ...
 

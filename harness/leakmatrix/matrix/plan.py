@@ -45,6 +45,10 @@ def plan_variants(
     ]
 
 
+def cases_of(variants: Sequence[Variant]) -> list[Case]:
+    return list({variant.case.name: variant.case for variant in variants}.values())
+
+
 def _parse_assignment(text: str, cases: Sequence[Case]) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:

@@ -1,4 +1,4 @@
-"""Entry point, run by path: `python launch.py supervisor` or `python launch.py recorder SOCKET_FD`."""
+"""Entry point, run by path: `launch.py supervisor`, `recorder SOCKET_FD`, or `nvml` to list the GPUs."""
 
 import importlib
 import os

@@ -1,10 +1,13 @@
 """Reads a process tree from /proc. A process can vanish at any moment, and then counts as nothing."""
 
 import os
-from typing import Dict, List
+from typing import Dict, List, Optional
 
 STAT_PARENT = 1
 STAT_CPU_TICKS = slice(11, 15)
+STAT_START_TICKS = 19
+# Where a container sees its own cgroup, under version 2 and version 1.
+OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 
 
 def _read(path: str) -> bytes:
@@ -77,6 +80,26 @@ def proportional_anonymous(pid: int) -> int:
 
 def cpu_seconds(pids: List[int]) -> float:
     return sum(int(ticks) for pid in pids for ticks in _stat(pid)[STAT_CPU_TICKS]) / os.sysconf("SC_CLK_TCK")
+
+
+def start_ticks(pid: int) -> Optional[int]:
+    """Tells a process from a later one with the same id. None once it has ended."""
+    fields = _stat(pid)
+    return int(fields[STAT_START_TICKS]) if fields and fields[0] != b"Z" else None
+
+
+def has_loaded(pid: int, library: bytes) -> bool:
+    return b"/" + library in _read(f"/proc/{pid}/maps")
+
+
+def oom_kills() -> int:
+    rows = (line.split() for path in OOM_COUNTERS for line in _read(path).splitlines())
+    return sum(int(row[1]) for row in rows if row[0] == b"oom_kill")
+
+
+def cpu_model() -> Optional[str]:
+    rows = (line.partition(":") for line in _read("/proc/cpuinfo").decode(errors="replace").splitlines())
+    return next((value.strip() for key, _, value in rows if key.strip() == "model name"), None)
 
 
 def snapshot(case_pid: int, children: List[int]) -> Dict[str, int]:

@@ -19,6 +19,7 @@ from typing import Any, Dict, Optional
 
 from . import instrument, linux
 from .allocators import Malloc, Pymalloc
+from .frameworks import AllocatorWitness, is_out_of_gpu_memory
 
 # The gap between samples is a share of the steps so far, so a loop cut short at any point has a
 # usable curve. Within these bounds it is as narrow as the time that a sample costs allows.
@@ -59,10 +60,11 @@ class Channel:
 
 
 class Recorder:
-    def __init__(self, channel: Channel, max_steps: Optional[int]) -> None:
+    def __init__(self, channel: Channel, max_steps: Optional[int], has_gpu: bool) -> None:
         libc = ctypes.CDLL(None)
         self._malloc = Malloc(libc)
         self._pymalloc = Pymalloc(libc)
+        self._gpu = AllocatorWitness() if has_gpu else None
         self._channel = channel
         self._max_steps = sys.maxsize if max_steps is None else max_steps
         self._steps = 0
@@ -114,6 +116,7 @@ class Recorder:
     def _read(self) -> Dict[str, Any]:
         _clear_type_cache()
         collected = self._collect()
+        gpu = self._gpu.read() if self._gpu else {}
         trimmed = self._malloc.trim()
         malloc, malloc_free = self._malloc.used_and_free()
         return {
@@ -127,6 +130,7 @@ class Recorder:
             "python_blocks": sys.getallocatedblocks() or None,
             "collected_bytes": collected,
             "trimmed_bytes": trimmed,
+            **gpu,
         }
 
     def _gap(self, sample_seconds: float) -> int:
@@ -161,7 +165,7 @@ def main() -> None:
     linux.volunteer_for_oom_kill()
     channel = Channel(int(sys.argv[2]))
     job = channel.read_job()
-    recorder = Recorder(channel, job["max_steps"])
+    recorder = Recorder(channel, job["max_steps"], bool(job["gpu"]))
     setattr(builtins, instrument.STEP_HOOK, recorder.on_step)
     setattr(builtins, instrument.EXIT_HOOK, recorder.on_loop_exit)
     script_globals = _become_script(job["path"], job["source"])
@@ -170,5 +174,12 @@ def main() -> None:
     except Exception as error:
         _print_script_traceback(error, job["path"])
         first_line = (str(error).strip().splitlines() or [""])[0][:300]
-        channel.send({"event": "error", "type": type(error).__name__, "message": first_line})
+        channel.send(
+            {
+                "event": "error",
+                "type": type(error).__name__,
+                "message": first_line,
+                "out_of_gpu_memory": bool(job["gpu"]) and is_out_of_gpu_memory(error),
+            }
+        )
         sys.exit(1)

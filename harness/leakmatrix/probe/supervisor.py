@@ -1,7 +1,8 @@
 """The half of the probe beside the case: starts it, reads /proc, enforces the limits, ends it.
 
 The job is the first line of stdin. Anything after it, or the end of stdin, means stop, so a host
-that dies takes its cases with it. Events go to stdout: `start`, `sample`, `log` and, last, `exit`.
+that dies takes its cases with it. Events go to stdout: `start`, `sample`, `log`, `on_gpu` once
+the case is seen to use its card and, last, `exit`.
 """
 
 import contextlib
@@ -13,9 +14,11 @@ import socket
 import subprocess
 import sys
 import time
-from typing import Any, Dict, Optional
+from typing import Any, Dict, List, Optional
 
 from . import linux, proctree
+from .driver_witness import DriverWitness
+from .nvml import NvmlError
 from .outbox import LogRelay, Outbox
 
 STDIN, STDOUT = 0, 1
@@ -31,6 +34,9 @@ class Supervisor:
         self._job = job
         self._outbox = outbox
         self._log = LogRelay(outbox)
+        self._driver = self._open_driver(job["gpu"]) if job["gpu"] else None
+        self._is_on_gpu = False
+        self._earlier_oom_kills = proctree.oom_kills()
         self._channel, case_end = socket.socketpair()
         self._output, output_end = os.pipe()
         self._started = time.monotonic()
@@ -47,9 +53,16 @@ class Supervisor:
         os.close(output_end)
         self._sources = [STDIN, self._output, self._channel.fileno()]
         self._unread = b""
-        self._error: Optional[Dict[str, str]] = None
+        self._error: Optional[Dict[str, Any]] = None
         self._stop_asked = False
         self._children_cpu_at_start: Optional[float] = None
+
+    def _open_driver(self, uuid: str) -> Optional[DriverWitness]:
+        try:
+            return DriverWitness(uuid)
+        except NvmlError as error:
+            self._log.feed(f"[The driver's figures are missing: {error}]\n".encode())
+            return None
 
     @property
     def case_pid(self) -> int:
@@ -84,14 +97,14 @@ class Supervisor:
         while True:
             self._reap()
             now = time.monotonic()
-            if self._case.returncode is not None:
-                return "exited"
-            if self._stop_asked:
-                return "stopped"
-            if now - self._started >= self._job["timeout"]:
-                return "timeout"
+            ending = self._ending(now)
+            if ending:
+                return ending
             if now >= next_poll:
-                headroom = self._job["memory_limit"] - self._memory_in_use()
+                tree = proctree.descendants(os.getpid())
+                if self._driver:
+                    self._driver.look_for_case(tree)
+                headroom = self._job["memory_limit"] - self._memory_in_use(tree)
                 if headroom < 0:
                     return "memory_limit"
                 pause = min(max(headroom / FASTEST_GROWTH_BYTES_PER_SECOND, SHORTEST_POLL), LONGEST_POLL)
@@ -100,6 +113,16 @@ class Supervisor:
                 if not self._serve(source):
                     self._sources.remove(source)
 
+    def _ending(self, now: float) -> Optional[str]:
+        # The kernel may take only a worker, and leave the case waiting for it.
+        if self._job["has_own_cgroup"] and proctree.oom_kills() > self._earlier_oom_kills:
+            return "memory_limit"
+        if self._case.returncode is not None:
+            return "exited"
+        if self._stop_asked:
+            return "stopped"
+        return "timeout" if now - self._started >= self._job["timeout"] else None
+
     def _serve(self, source: int) -> bool:
         """Handle a readable source. False once it has ended."""
         if source == STDIN:
@@ -107,8 +130,7 @@ class Supervisor:
             return False
         return self._relay_output() if source == self._output else self._answer_recorder()
 
-    def _memory_in_use(self) -> int:
-        tree = proctree.descendants(os.getpid())
+    def _memory_in_use(self, tree: List[int]) -> int:
         total = sum(proctree.quick_anonymous(pid) for pid in tree)
         if len(tree) > 1 and total > self._job["memory_limit"]:
             total = sum(proctree.proportional_anonymous(pid) for pid in tree)
@@ -137,6 +159,8 @@ class Supervisor:
     def _complete_sample(self, sample: Dict[str, Any]) -> None:
         children = [pid for pid in proctree.descendants(os.getpid()) if pid != self._case.pid]
         sample.update(proctree.snapshot(self._case.pid, children))
+        if self._job["gpu"]:
+            self._add_gpu(sample, [self._case.pid, *children])
         # The recorder sees a child's CPU time only after waiting for it.
         children_cpu = proctree.cpu_seconds(children)
         if self._children_cpu_at_start is None:
@@ -145,6 +169,17 @@ class Supervisor:
         # No memory at all means that the case died while it was being read.
         if sample["anon_bytes"]:
             self._outbox.send({"event": "sample", "sample": sample})
+
+    def _add_gpu(self, sample: Dict[str, Any], tree: List[int]) -> None:
+        if self._driver:
+            sample.update(self._driver.read(tree))
+        # A framework's word comes first: it can hold a context and still work on the CPU.
+        on_gpu = sample.pop("on_gpu")
+        if on_gpu is None:
+            on_gpu = self._driver is not None and self._driver.has_seen_case
+        if on_gpu and not self._is_on_gpu:
+            self._is_on_gpu = True
+            self._outbox.send({"event": "on_gpu"})
 
     def _reap(self) -> None:
         """Collect the case if it has ended, and any adopted orphans."""
@@ -175,6 +210,13 @@ def main() -> None:
     huge_pages_disabled = linux.disable_huge_pages()
     outbox = Outbox(STDOUT)
     supervisor = Supervisor(job, outbox)
-    outbox.send({"event": "start", "pid": supervisor.case_pid, "huge_pages_disabled": huge_pages_disabled})
+    outbox.send(
+        {
+            "event": "start",
+            "pid": supervisor.case_pid,
+            "huge_pages_disabled": huge_pages_disabled,
+            "cpu": proctree.cpu_model(),
+        }
+    )
     outbox.send(supervisor.run())
     outbox.close()

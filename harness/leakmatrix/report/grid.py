@@ -58,12 +58,14 @@ def outcome(cell: JudgedCell) -> str:
 
 def growth(cell: JudgedCell) -> str:
     """What a growing cell gains in a step. Empty for any other cell, whose rate is only noise."""
-    judgement = cell.judgement
-    if judgement is None or judgement.verdict not in ("leak", "trickle"):
+    if outcome(cell) not in ("leak", "trickle"):
         return ""
-    amounts = [f"{rate:.3g} {kind}" for kind, rate in judgement.count_rates.items()]
-    if judgement.rate is not None and len(judgement.kinds) > len(amounts):
-        amounts.insert(0, format_bytes(judgement.rate))
+    amounts = []
+    for memory, part in (("GPU ", cell.gpu), ("host " if cell.gpu else "", cell.host)):
+        if part and part.verdict == outcome(cell):
+            if part.rate is not None and len(part.kinds) > len(part.count_rates):
+                amounts.append(memory + format_bytes(part.rate))
+            amounts += [f"{rate:.3g} {kind}" for kind, rate in part.count_rates.items()]
     return " and ".join(amounts)
 
 

@@ -40,11 +40,21 @@ def render_page(run: JudgedRun) -> str:
     )
     arranged = grid.arrange(run.cells)
     records = [cell.stored.record for cell in run.cells]
-    hosts = {trial.host.model_dump_json(): trial.host for record in records for trial in record.trials}
+    trials = [trial for record in records for trial in record.trials]
+    # A container names another platform than its machine does.
+    hosts = {trial.host.model_dump_json(exclude={"platform"}): trial.host for trial in trials}
+    cards = {trial.gpu.model_dump_json(exclude={"index"}): trial.gpu for trial in trials if trial.gpu}
     return templates.get_template("report.html.j2").render(
         run=run,
         grid=arranged,
         charts={case: draw_case(rows, arranged.targets) for case, rows in arranged.cases.items()},
         environments={record.environment.lock_hash: record for record in records if record.environment},
+        containers={
+            (record.environment.lock_hash, record.container.image_id): record.container
+            for record in records
+            if record.environment and record.container
+        },
+        backends=sorted({record.backend for record in records}),
         hosts=list(hosts.values()),
+        cards=list(cards.values()),
     )

@@ -5,6 +5,8 @@ from typing import Any
 
 from leakmatrix.analysis.cells import JudgedCell, judge_cell
 from leakmatrix.analysis.changes import Change, find_changes
+from leakmatrix.analysis.gpu import driver_witness, late_rate, witness
+from leakmatrix.analysis.verdict import Judgement
 from leakmatrix.runs.records import FORMAT, Manifest, Run
 
 
@@ -44,14 +46,38 @@ def _summarise_cell(cell: JudgedCell) -> dict[str, Any]:
         "status": record.ending()[0],
         "verdict": judgement and judgement.verdict,
         "kinds": judgement.kinds if judgement else [],
-        "bytes_per_step": _rounded(judgement.rate) if judgement else None,
-        "interval": list(map(_rounded, judgement.interval)) if judgement and judgement.interval else None,
-        "rate_source": judgement and judgement.source,
+        **_summarise_rate(judgement),
+        "gpu": _summarise_gpu(cell),
         "steps": judgement and judgement.steps,
         "loop_cpu_seconds": _rounded(cell.loop_cpu_seconds, 4),
         "reason": cell.reason,
         "holders": None,
         "forecast_bytes": None,
+    }
+
+
+def _summarise_rate(judgement: Judgement | None) -> dict[str, Any]:
+    return {
+        "bytes_per_step": _rounded(judgement.rate) if judgement else None,
+        "interval": list(map(_rounded, judgement.interval)) if judgement and judgement.interval else None,
+        "rate_source": judgement and judgement.source,
+    }
+
+
+def _summarise_gpu(cell: JudgedCell) -> dict[str, Any] | None:
+    if not (cell.gpu and cell.host):
+        return None
+    trials = zip(cell.stored.record.trials, cell.stored.curves, strict=True)
+    card, curve = next((trial.gpu, curve) for trial, curve in trials if trial.device == "gpu" and len(curve))
+    allocator, driver = witness(curve, "gpu_allocator"), driver_witness(curve)
+    return {
+        "name": card and card.name,
+        "verdict": cell.gpu.verdict,
+        **_summarise_rate(cell.gpu),
+        "allocator_bytes_per_step": _rounded(late_rate(curve, allocator)),
+        "driver_bytes_per_step": _rounded(late_rate(curve, driver)),
+        "driver_scope": driver and driver.source.removeprefix("gpu_"),
+        "host": {"verdict": cell.host.verdict, **_summarise_rate(cell.host)},
     }
 
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from leakmatrix.errors import InputError, describe_os_error
 from leakmatrix.files import link_atomically, write_atomically
-from leakmatrix.runs.records import CURVE_COLUMNS, FORMAT, Cell, Manifest, Run, StoredCell
+from leakmatrix.runs.records import CURVE_COLUMNS, FORMAT, GPU_COLUMNS, Cell, Manifest, Run, StoredCell
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -92,7 +92,7 @@ class RunFolder:
             record=cell,
             source=_read(self.script(cell_id)),
             lock=_read(self.lock(cell.environment.lock_hash)) if cell.environment else None,
-            curves=[_load_curve(self.curve(cell_id, trial.number)) for trial in cell.trials],
+            curves=[_load_curve(self.curve(cell_id, trial.number), bool(trial.gpu)) for trial in cell.trials],
             logs=[_read(self.log(cell_id, trial.number)) for trial in cell.trials],
         )
 
@@ -139,14 +139,15 @@ def _load_record(model: type[Record], path: Path) -> Record:
         raise _damaged(path, " ".join([*map(str, first["loc"]), first["msg"]])) from error
 
 
-def _load_curve(path: Path) -> "DataFrame":
+def _load_curve(path: Path, had_gpu: bool) -> "DataFrame":
     import pandas
 
+    columns = [*CURVE_COLUMNS, *(GPU_COLUMNS if had_gpu else ())]
     text = _read(path)
     # A last line with no end was cut by a kill or a full disk.
-    whole_lines = text[: text.rfind("\n") + 1] or ",".join(CURVE_COLUMNS)
+    whole_lines = text[: text.rfind("\n") + 1] or ",".join(columns)
     try:
-        curve = pandas.read_csv(io.StringIO(whole_lines), usecols=list(CURVE_COLUMNS), dtype=float)
+        curve = pandas.read_csv(io.StringIO(whole_lines), usecols=columns, dtype=float)
     except ValueError as error:
         raise _damaged(path, str(error).strip()) from error
     curve = curve.dropna(how="all", ignore_index=True)

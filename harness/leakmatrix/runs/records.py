@@ -29,6 +29,14 @@ CURVE_COLUMNS = (
     "threads",
     "fds",
 )
+# Only in the curves of trials that had a GPU.
+GPU_COLUMNS = ("gpu_allocator_bytes", "gpu_process_bytes", "gpu_device_bytes", "gpu_other_processes")
+# Only settings that change memory use are stored; any other could hold a secret.
+MEMORY_VARIABLES = re.compile(
+    r"MALLOC_\w+|GLIBC_TUNABLES|LD_PRELOAD|PYTHONMALLOC|\w+_NUM_THREADS|OPENBLAS_(CORETYPE|L2_SIZE)"
+    r"|TF_(ENABLE_ONEDNN_OPTS|USE_LEGACY_KERAS|GPU_ALLOCATOR)|PYTORCH_(CUDA_)?ALLOC_CONF"
+    r"|XLA_PYTHON_CLIENT_ALLOCATOR|CUDA_MODULE_LOADING"
+)
 
 Status = Literal["ok", "memory_limit", "timeout", "crashed", "env_failed", "skipped"]
 
@@ -48,6 +56,23 @@ class Host(BaseModel):
     memory_bytes: int
 
 
+class Gpu(BaseModel):
+    index: int
+    name: str
+    capability: tuple[int, int]
+    memory_bytes: int | None
+    driver: str
+
+
+class Container(BaseModel):
+    engine: str
+    image: str
+    image_id: str
+    # None for an image that is used as it is.
+    base: str | None
+    network: bool
+
+
 class Environment(BaseModel):
     package: str | None
     version: str
@@ -57,6 +82,8 @@ class Environment(BaseModel):
     as_of: date | None = None
     lock_hash: str = Field(pattern=r"^[0-9a-f]+$")
     packages: dict[str, str]
+    # CUDA's, from conda-forge.
+    libraries: list[str] = []
     notes: list[str] = []
 
 
@@ -68,6 +95,8 @@ class Trial(BaseModel):
     source_hash: str
     lock_hash: str
     python: str
+    # The card that it was given. `device` is "gpu" only once it was seen to use that.
+    gpu: Gpu | None = None
     device: str = "cpu"
     host: Host
     variables: dict[str, str]
@@ -77,6 +106,7 @@ class Trial(BaseModel):
     # Stored before the process starts, so these must be true of a run that is killed outright.
     status: Status = "skipped"
     detail: str | None = "The run ended before this trial did."
+    gpu_exhausted: bool = False
     exit_code: int | None = None
     seconds: float | None = None
     huge_pages_disabled: bool | None = None
@@ -93,6 +123,7 @@ class Cell(BaseModel):
     loop_line: int
     overrides: dict[str, str]
     environment: Environment | None = None
+    container: Container | None = None
     trials: list[Trial] = []
     # Why there are no trials, where there are none.
     unmeasured: Literal["env_failed", "skipped"] = "skipped"

@@ -1,7 +1,11 @@
-"""Frameworks that are published under several names. Any other package needs no entry."""
+"""Frameworks that are published under several names, or use GPUs. Any other package needs no entry."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+
+from packaging.version import Version
+
+from leakmatrix.targets.cuda import JAX_BUILDS, TENSORFLOW_BUILDS, CudaBuild
 
 
 @dataclass(frozen=True)
@@ -11,13 +15,18 @@ class Family:
     nightly: str | None = None
     # For each distribution, the one that holds the same release without GPU support.
     cpu_builds: Mapping[str, str] = field(default_factory=dict)
-    gpu_builds: tuple[str, ...] = ()
+    # The first that covers a release applies. A release with none brings its own CUDA.
+    cuda_builds: tuple[CudaBuild, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def distributions(self) -> list[str]:
         nightly = [self.nightly] if self.nightly else []
-        return [self.package, *nightly, *self.cpu_builds.values(), *self.gpu_builds]
+        gpu_builds = [build.distribution for build in self.cuda_builds if build.distribution]
+        return [self.package, *nightly, *self.cpu_builds.values(), *gpu_builds]
+
+    def cuda_build(self, version: Version) -> CudaBuild | None:
+        return next((build for build in self.cuda_builds if build.covers(version)), None)
 
 
 TENSORFLOW = Family(
@@ -25,11 +34,11 @@ TENSORFLOW = Family(
     shorthand="tf",
     nightly="tf-nightly",
     cpu_builds={"tensorflow": "tensorflow-cpu", "tf-nightly": "tf-nightly-cpu"},
-    gpu_builds=("tensorflow-gpu",),
+    cuda_builds=TENSORFLOW_BUILDS,
     # Keras 3 would otherwise follow ~/.keras/keras.json to a backend that is not installed.
     variables={"KERAS_BACKEND": "tensorflow"},
 )
-FAMILIES = (TENSORFLOW,)
+FAMILIES = (TENSORFLOW, Family("torch"), Family("jax", cuda_builds=JAX_BUILDS))
 
 
 def family_of(distribution: str) -> Family:

@@ -15,6 +15,7 @@ from pypi_simple import DistributionPackage
 
 from leakmatrix.errors import InputError
 from leakmatrix.host import platform_name
+from leakmatrix.targets.cuda import CudaBuild
 from leakmatrix.targets.families import family_of
 from leakmatrix.targets.index import Releases
 from leakmatrix.targets.spec import OLDEST_PYTHON, Adjustments, PackageTarget
@@ -33,6 +34,7 @@ class Release:
     released: date | None
     as_of: date | None
     pythons: list[str]
+    cuda: CudaBuild | None
 
 
 def choose_release(
@@ -42,7 +44,13 @@ def choose_release(
     releases = list_releases(distribution)
     version = _choose_version(target, releases, adjustments.as_of)
     files = releases[version]
-    if cpu_build := family_of(distribution).cpu_builds.get(distribution):
+    family = family_of(distribution)
+    cuda = family.cuda_build(version) if adjustments.gpu else None
+    if adjustments.gpu and distribution in family.cpu_builds.values():
+        raise InputError(f"{distribution} has no GPU support. Name {family.package}, or leave out --gpu.")
+    if cuda and cuda.distribution and distribution == family.package:
+        distribution, files = cuda.distribution, list_releases(cuda.distribution).get(version, [])
+    elif not adjustments.gpu and (cpu_build := family.cpu_builds.get(distribution)):
         cpu_files = list_releases(cpu_build).get(version, [])
         if any(_fits(file, adjustments.python) for file in cpu_files):
             distribution, files = cpu_build, cpu_files
@@ -69,7 +77,7 @@ def choose_release(
         if as_of and not adjustments.as_of:
             as_of = max(as_of, _first_upload(wanted) or as_of)
         pythons = [adjustments.python]
-    return Release(distribution, version, released, as_of, pythons)
+    return Release(distribution, version, released, as_of, pythons, cuda)
 
 
 def _today() -> date:

@@ -17,7 +17,8 @@ from leakmatrix.targets.families import FAMILIES
 
 OLDEST_PYTHON = (3, 6)
 TARGET_FORMS = (
-    "Write tf-2.3, tf-2.3.0, tf-latest, tf-nightly, NAME==VERSION, an interpreter's path or current."
+    "Write tf-2.3, tf-2.3.0, tf-latest, tf-nightly, NAME==VERSION, image:NAME:TAG, "
+    "an interpreter's path or current."
 )
 
 
@@ -43,7 +44,13 @@ class InterpreterTarget:
     executable: Path
 
 
-Target = PackageTarget | PythonTarget | InterpreterTarget
+@dataclass(frozen=True)
+class ImageTarget:
+    label: str
+    image: str
+
+
+Target = PackageTarget | PythonTarget | InterpreterTarget | ImageTarget
 
 
 @dataclass(frozen=True)
@@ -51,12 +58,15 @@ class Adjustments:
     requirements: tuple[str, ...] = ()
     python: str | None = None
     as_of: date | None = None
+    gpu: bool = False
 
 
 def parse_targets(texts: Sequence[str], adjustments: Adjustments) -> list[Target]:
     targets = [parse_target(text) for text in dict.fromkeys(texts)]
     for target in targets:
-        if isinstance(target, InterpreterTarget) and adjustments != Adjustments():
+        if isinstance(target, InterpreterTarget | ImageTarget) and adjustments != Adjustments(
+            gpu=adjustments.gpu
+        ):
             raise InputError(
                 f"{target.label} is used as it is, so --with, --python and --as-of cannot apply. "
                 "Leave them out, or use a target such as python==3.12."
@@ -70,12 +80,19 @@ def parse_target(text: str) -> Target:
     if text == "current":
         return InterpreterTarget(text, Path(sys.executable))
     if text.startswith("image:"):
-        raise InputError(f"{text}: this version cannot run in images. {TARGET_FORMS}")
+        return ImageTarget(text, image_name(text.removeprefix("image:")))
     if os.sep in text:
         return _interpreter(text)
     if target := _shorthand(text) or _pinned(text):
         return target
     raise InputError(f"{text!r} is not a target. {TARGET_FORMS}")
+
+
+def image_name(text: str) -> str:
+    # The name becomes part of a request's path.
+    if not re.fullmatch(r"\w[\w.:@-]*(/\w[\w.:@-]*)*", text, re.ASCII):
+        raise InputError(f"{text!r} is not an image's name. Write one such as tensorflow/tensorflow:2.3.0.")
+    return text
 
 
 def _interpreter(text: str) -> InterpreterTarget:
@@ -140,7 +157,9 @@ def _requirement(text: str) -> str:
     return str(requirement)
 
 
-def parse_adjustments(requirements: Sequence[str], python: str | None, as_of: str | None) -> Adjustments:
+def parse_adjustments(
+    requirements: Sequence[str], python: str | None, as_of: str | None, *, gpu: bool = False
+) -> Adjustments:
     try:
         day = date.fromisoformat(as_of) if as_of else None
     except ValueError as error:
@@ -149,4 +168,5 @@ def parse_adjustments(requirements: Sequence[str], python: str | None, as_of: st
         requirements=tuple(sorted(set(map(_requirement, requirements)))),
         python=_python_version(python) if python else None,
         as_of=day,
+        gpu=gpu,
     )

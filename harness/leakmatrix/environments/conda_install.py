@@ -1,4 +1,4 @@
-"""Installs a Python from conda-forge. Run by path: `python conda_python.py VERSION PREFIX CACHE`.
+"""Installs packages from conda-forge. Run by path: `python conda_install.py PREFIX CACHE SPEC...`.
 
 It gets a process of its own because rattler's downloads cannot be cancelled from another thread.
 """
@@ -11,15 +11,13 @@ from pathlib import Path
 import rattler
 
 
-async def install_python(version: str, prefix: Path, cache: Path) -> None:
+async def install(prefix: Path, cache: Path, specs: list[str]) -> None:
     # The configuration that rattler's tools share is where users name their mirrors.
     config = rattler.Config.load_from_default_locations("leakmatrix")
     client = rattler.Client.from_config(config, timeout=600)
-    wanted = f"=={version}" if version.count(".") == 2 else f"{version}.*"
     records = await rattler.solve(
         ["conda-forge"],
-        # The build pattern leaves out PyPy, GraalPy and the free-threaded builds.
-        [f"python[version='{wanted}', build='^(?!.*(pypy|graalpy|debug|t$)).*$']"],
+        specs,
         gateway=rattler.Gateway.from_config(config, cache_dir=cache / "repodata", client=client),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
@@ -29,7 +27,7 @@ async def install_python(version: str, prefix: Path, cache: Path) -> None:
 if __name__ == "__main__":
     status = 0
     try:
-        asyncio.run(install_python(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])))
+        asyncio.run(install(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))
     except Exception as error:
         status = 1
         os.write(2, str(error).encode())

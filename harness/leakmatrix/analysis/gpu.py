@@ -1,0 +1,99 @@
+"""What a trial's two GPU witnesses show, and how that joins the verdict on host memory."""
+
+from dataclasses import replace
+
+import numpy as np
+from pandas import DataFrame
+
+from leakmatrix.analysis.signals import OVERHEAD_FACTOR, Signal, Source, column, kept_since
+from leakmatrix.analysis.trend import median_slope, window_start
+from leakmatrix.analysis.verdict import PRECEDENCE, Judgement, judge_signals
+from leakmatrix.runs.records import Thresholds
+from leakmatrix.units import KIB, MIB
+
+COLUMNS: dict[Source, str] = {
+    "gpu_allocator": "gpu_allocator_bytes",
+    "gpu_process": "gpu_process_bytes",
+    "gpu_device": "gpu_device_bytes",
+}
+# An allocator counts to the block. The driver hands out 2 MiB at a time.
+SMALLEST_ALLOCATOR_GROWTH = 2 * KIB
+SMALLEST_DRIVER_GROWTH = 4 * MIB
+# TensorFlow's pool doubles, so the driver can show twice what the allocator does.
+POOL_FACTOR = 2 * OVERHEAD_FACTOR
+
+
+def witness(curve: DataFrame, source: Source) -> Signal | None:
+    """None unless most of the later samples have it. Before the device is first used, it holds 0."""
+    readings = curve[COLUMNS[source]]
+    if not readings.iloc[len(readings) // 2 :].notna().mean() > 0.5:
+        return None
+    filled = readings.ffill()
+    values = (filled.bfill() if source == "gpu_device" else filled.fillna(0)).to_numpy(dtype=np.float64)
+    smallest = SMALLEST_ALLOCATOR_GROWTH if source == "gpu_allocator" else SMALLEST_DRIVER_GROWTH
+    return Signal(source, values, smallest, {"gpu": values})
+
+
+def driver_witness(curve: DataFrame) -> Signal | None:
+    return witness(curve, "gpu_process") or witness(curve, "gpu_device")
+
+
+def late_rate(curve: DataFrame, signal: Signal | None) -> float | None:
+    """One witness's slope after warm-up, whatever its shape."""
+    steps = column(curve, "step")
+    start = window_start(steps, 1 / 2)
+    return median_slope(steps[start:], signal.values[start:]) if signal and start else None
+
+
+def judge_gpu(curve: DataFrame, exhausted: bool, thresholds: Thresholds) -> Judgement | None:
+    if curve.empty:
+        return None
+    allocator, driver = witness(curve, "gpu_allocator"), driver_witness(curve)
+    may_be_others = bool(
+        driver and driver.source == "gpu_device" and not curve["gpu_other_processes"].eq(0).all()
+    )
+    first = allocator or driver
+    if first is None:
+        reason = "Neither the framework nor the driver gave a figure for GPU memory."
+        return Judgement("inconclusive", reason, int(curve["step"].iloc[-1]))
+
+    def rivals(start: int) -> list[Signal]:
+        if allocator and driver and not may_be_others:
+            explained = POOL_FACTOR * kept_since(allocator.values, start) + SMALLEST_DRIVER_GROWTH
+            if kept_since(driver.values, start) > explained:
+                return [allocator, driver]
+        return [first]
+
+    judgement = judge_signals(curve, rivals, thresholds, "Use a card with more memory" if exhausted else None)
+    if allocator or judgement.source is None:
+        return judgement
+    if may_be_others and judgement.verdict != "flat":
+        reason = (
+            "GPU memory changed, but the driver's figure is device-wide and other jobs may have been "
+            "on the card. Use an idle card, or --backend local, to settle it."
+        )
+        return replace(judgement, verdict="inconclusive", reason=reason, kinds=[], surely_grows=False)
+    if judgement.verdict in ("flat", "bounded"):
+        return replace(judgement, reason=f"{judgement.reason} Growth inside a framework's pool goes unseen.")
+    return judgement
+
+
+def never_on_gpu(host: Judgement) -> Judgement:
+    """Whatever the host's curve shows, it is not what was asked for."""
+    reason = (
+        "The script was given a GPU but was never seen to use it. Move its work there, or leave out --gpu."
+    )
+    return Judgement("inconclusive", reason, host.steps)
+
+
+def join(host: Judgement, gpu: Judgement) -> Judgement:
+    """The graver verdict speaks for the cell, and of two alike the faster."""
+    leading, other = sorted(
+        (gpu, host), key=lambda part: (PRECEDENCE.index(part.verdict), part.rate or 0), reverse=True
+    )
+    return replace(
+        leading,
+        reason=" ".join(dict.fromkeys([leading.reason, other.reason])),
+        kinds=leading.kinds + (other.kinds if other.verdict == leading.verdict else []),
+        count_rates=host.count_rates,
+    )

@@ -1,0 +1,77 @@
+"""What every backend gives the probe, and gets back from it."""
+
+import json
+import threading
+from collections.abc import Generator, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from leakmatrix.runs.records import Container, Environment, Host
+
+PROBE = Path(__file__).parents[1] / "probe"
+STOP_CHECK_SECONDS = 0.1
+
+Event = dict[str, Any]
+Events = Generator[Event, None, None]
+
+
+@dataclass(frozen=True)
+class Job:
+    path: str
+    source: str
+    loop_line: int
+    max_steps: int | None
+    memory_limit: int
+    timeout: float
+    # The UUID of the one card that the case may see.
+    gpu: str | None = None
+    has_own_cgroup: bool = False
+
+    def as_line(self) -> bytes:
+        return json.dumps(asdict(self)).encode() + b"\n"
+
+    def variables(self) -> dict[str, str]:
+        variables = {
+            "CUDA_VISIBLE_DEVICES": self.gpu or "-1",
+            "PYTHONUNBUFFERED": "1",
+            "PYTHONFAULTHANDLER": "1",
+        }
+        if self.gpu:
+            # Both frameworks would take most of the card at once, and the driver would see no growth.
+            variables |= {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        return variables
+
+
+class EventReader:
+    """Turns the supervisor's output, in chunks of any size, into events."""
+
+    def __init__(self) -> None:
+        self._unread = b""
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        *lines, self._unread = (self._unread + chunk).split(b"\n")
+        # An interpreter's start-up files may print lines of their own.
+        return [json.loads(line) for line in lines if line.startswith(b'{"event"')]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a run records about the place where a target's trials ran."""
+
+    backend: str
+    environment: Environment
+    lock: str
+    host: Host
+    variables: Mapping[str, str]
+    container: Container | None = None
+
+
+class Site(Protocol):
+    """One target, ready to run on one backend."""
+
+    @property
+    def setting(self) -> Setting: ...
+
+    def run_probe(self, job: Job, stop: threading.Event) -> Events:
+        """The supervisor's events. If it is itself killed, they may end without an `exit`."""

@@ -1,0 +1,77 @@
+"""`nox -s gpu-check`: measures CUDA loops whose rates are known, and compares."""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from leakmatrix.cli.exits import Exit
+from leakmatrix.cli.sessions import call_run
+from leakmatrix.cli.terminal import say, stdout
+from leakmatrix.units import MIB, format_bytes
+
+LOOPS = Path(__file__).parents[1] / "gpu" / "loops"
+# The only loop without a framework, and so without an allocator.
+DRIVER_LOOP = "cuda_driver"
+BYTES_PER_STEP = 4 * MIB
+TOLERANCE = 0.05
+# A framework's pool grows in steps, and TensorFlow's doubles.
+POOL_RANGE = (0.3, 3.0)
+
+
+def check_gpu(arguments: Sequence[str]) -> bool:
+    """The arguments are an interpreter, if the first is no option, and then options of `run`."""
+    is_named = bool(arguments) and not arguments[0].startswith("-")
+    interpreter, options = (arguments[0], arguments[1:]) if is_named else (_users_python(), arguments)
+    fixed = ["--gpu", "--backend=local", "--variant=all", f"--set=SIZE={BYTES_PER_STEP}"]
+    loops = [str(path) for path in sorted(LOOPS.glob("*.py"))]
+    result = call_run(
+        [*loops, f"--on={shutil.which(interpreter) or interpreter}", *fixed, *options], "gpu-check"
+    )
+    if result.summary is None:
+        return False
+    cells = json.loads(result.summary.read_text(encoding="utf-8"))["cells"]
+    # A framework that is not installed is skipped. The driver's loop applies to every interpreter.
+    outcomes = [_check(cell) for cell in cells if cell["status"] != "skipped"]
+    return result.status == Exit.MEASURED and bool(outcomes) and all(outcomes)
+
+
+def _users_python() -> str:
+    """nox may have moved into an environment of its own, which has no frameworks."""
+    if "_nox_script_mode" not in Path(sys.prefix).parts:
+        return sys.executable
+    outside = [folder for folder in os.get_exec_path() if "_nox_script_mode" not in Path(folder).parts]
+    return shutil.which("python3", path=os.pathsep.join(outside)) or sys.executable
+
+
+def _check(cell: dict[str, Any]) -> bool:
+    problem = _problem(cell)
+    gpu = cell["gpu"] or {}
+    rates = [
+        f"{witness} {'unread' if rate is None else format_bytes(rate) + '/step'}"
+        for witness in ("allocator", "driver")
+        for rate in [gpu.get(f"{witness}_bytes_per_step")]
+    ]
+    line = f"{cell['case']} [{cell['variant']}]: {', '.join(rates)} ({gpu.get('driver_scope') or 'no'} scope)"
+    say(f"FAILED  {line}: {problem}" if problem else f"ok      {line}", "red" if problem else "", stdout)
+    return not problem
+
+
+def _problem(cell: dict[str, Any]) -> str | None:
+    gpu, leaks = cell["gpu"], cell["variant"] == "default"
+    if cell["status"] != "ok" or gpu is None:
+        return str(cell["reason"])
+    if gpu["verdict"] not in (["leak"] if leaks else ["flat", "bounded"]):
+        return f"the verdict is {gpu['verdict']}"
+    exact = (leaks - TOLERANCE, leaks + TOLERANCE)
+    expected = {"driver": exact}
+    if cell["case"] != DRIVER_LOOP:
+        expected = {"allocator": exact, "driver": POOL_RANGE if leaks else exact}
+    for witness, (low, high) in expected.items():
+        rate = gpu[f"{witness}_bytes_per_step"]
+        if rate is None or not low <= rate / BYTES_PER_STEP <= high:
+            return f"the {witness} should show {format_bytes(BYTES_PER_STEP * leaks)}/step"
+    return None

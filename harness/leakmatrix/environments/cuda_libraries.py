@@ -1,0 +1,33 @@
+"""CUDA and cuDNN from conda-forge, shared by all the environments that need the same pair."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from leakmatrix.environments.tools import ToolFailed, Tools
+from leakmatrix.errors import SetupError
+
+
+@dataclass(frozen=True)
+class CudaLibraries:
+    prefix: Path
+    # Each as NAME=VERSION=BUILD.
+    packages: list[str]
+
+
+def get_cuda_libraries(wanted: Sequence[str], tools: Tools) -> CudaLibraries:
+    try:
+        folder = tools.cache.get_or_build(
+            "cuda",
+            "-".join(wanted).replace("=", ""),
+            build=lambda folder: tools.conda_install(folder / "prefix", *wanted),
+            is_intact=lambda folder: (folder / "prefix/lib").is_dir(),
+            stop=tools.stop,
+        )
+    except ToolFailed as error:
+        raise SetupError(
+            f"{' and '.join(wanted)} cannot be installed from conda-forge: {error}. "
+            "Check that the driver is new enough, or use an image: target."
+        ) from error
+    records = sorted((folder / "prefix/conda-meta").glob("*.json"))
+    return CudaLibraries(folder / "prefix", ["=".join(record.stem.rsplit("-", 2)) for record in records])

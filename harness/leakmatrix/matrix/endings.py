@@ -1,0 +1,71 @@
+"""How a trial's process ended, as a status and in words."""
+
+import signal
+
+from leakmatrix.backends.protocol import Event, Job
+from leakmatrix.runs.records import Status
+from leakmatrix.units import format_limit
+
+
+def ran_out_of_gpu_memory(ending: Event | None) -> bool:
+    match ending:
+        case {"ending": "exited", "error": {"out_of_gpu_memory": True}}:
+            return True
+    return False
+
+
+def describe_ending(
+    ending: Event | None, job: Job, sampled: bool, *, in_container: bool
+) -> tuple[Status, str | None]:
+    def before_the_loop(advice: str) -> str:
+        return "." if sampled else f" before the loop began. {advice}."
+
+    match ending:
+        case None:
+            return "crashed", "The supervisor was killed or could not start. See the log."
+        case {"ending": "lost"}:
+            return "crashed", ending["detail"]
+        case {"ending": "memory_limit"}:
+            limit = format_limit(job.memory_limit)
+            return (
+                "memory_limit",
+                f"It reached the memory limit of {limit}{before_the_loop('Raise --memory-limit')}",
+            )
+        case {"ending": "timeout"}:
+            return (
+                "timeout",
+                f"It reached the timeout of {job.timeout:g} s{before_the_loop('Raise --timeout')}",
+            )
+        case {"ending": "stopped"}:
+            return "skipped", "It was interrupted."
+    if ran_out_of_gpu_memory(ending):
+        return "memory_limit", f"It ran out of GPU memory{before_the_loop('Use a card with more free')}"
+    if crash := _describe_crash(ending, in_container):
+        return "crashed", crash
+    if sampled:
+        return "ok", None
+    return (
+        "ok",
+        f"The loop on line {job.loop_line} never ran in the main process. Choose another with --loop.",
+    )
+
+
+def _describe_crash(ending: Event, in_container: bool) -> str | None:
+    match ending:
+        case {"error": {"type": name, "message": message}}:
+            return f"The script raised {name}: {message}".rstrip(":. ") + f". {_advice(name, in_container)}"
+        case {"exit_code": int(code)} if code < 0:
+            return f"The script was ended by signal {-code} ({signal.strsignal(-code)}). See the log."
+        case {"exit_code": int(code)} if code > 0:
+            return f"The script exited with status {code}. See the log."
+    return None
+
+
+def _advice(error: str, in_container: bool) -> str:
+    if error == "ModuleNotFoundError":
+        return f"Add its package with --with{', or your own module with --include' if in_container else ''}."
+    if in_container and error == "FileNotFoundError":
+        return "Copy your files into the container with --include."
+    if in_container and error in ("URLError", "gaierror", "ConnectionError"):
+        return "A container has no network without --network."
+    return "See the log."

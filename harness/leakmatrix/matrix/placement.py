@@ -1,0 +1,92 @@
+"""Decides which cells run in containers and which run locally."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from leakmatrix import host
+from leakmatrix.backends.options import Backend, DockerOptions
+from leakmatrix.cases.script import Case
+from leakmatrix.environments.tools import Tools
+from leakmatrix.errors import InputError, Interrupted, LeakmatrixError
+from leakmatrix.targets.spec import ImageTarget, InterpreterTarget, Target
+
+if TYPE_CHECKING:
+    from leakmatrix.backends.docker.backend import DockerBackend
+
+Say = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Placement:
+    docker: "DockerBackend | None" = None
+    # The cells for containers, by case name and target label.
+    contained: frozenset[tuple[str, str]] = field(default_factory=frozenset)
+    may_run_locally: bool = True
+
+    def capacity(self) -> tuple[int, int]:
+        """The memory and cores that every machine which may get a cell can give."""
+        machines = []
+        if self.may_run_locally or not (self.docker and self.docker.engine.is_remote):
+            machines.append((host.available_memory(), host.available_cores()))
+        if self.docker:
+            machines.append((self.docker.engine.host.memory_bytes, self.docker.engine.host.cores))
+        return min(memory for memory, _ in machines), min(cores for _, cores in machines)
+
+
+def place(
+    backend: Backend,
+    cases: Sequence[Case],
+    targets: Sequence[Target],
+    options: DockerOptions,
+    tools: Tools,
+    say: Say,
+) -> Placement:
+    images = [target for target in targets if isinstance(target, ImageTarget)]
+    interpreters = [target for target in targets if isinstance(target, InterpreterTarget)]
+    buildable = [target for target in targets if target not in images and target not in interpreters]
+    _refuse_contradictions(backend, images, interpreters)
+    if backend == Backend.LOCAL:
+        return Placement()
+
+    is_forced = backend == Backend.DOCKER
+    # A user's own script stays where its data is.
+    movable = [case for case in cases if is_forced or case.is_builtin]
+    if movable and interpreters:
+        say(f"Running locally on {interpreters[0].label}: an existing interpreter cannot go into an image.")
+    contained = {(case.name, target.label) for case in cases for target in images}
+    docker = _connect(cases, options, tools, say) if images else None
+    if movable and buildable:
+        try:
+            docker = docker or _connect(movable, options, tools, say)
+            docker.check_base()
+            contained |= {(case.name, target.label) for case in movable for target in buildable}
+        except LeakmatrixError as error:
+            # A base that the user named is input like any other.
+            if is_forced or isinstance(error, Interrupted) or (options.base_image and docker):
+                raise
+            say(f"Running locally. {error}")
+    if not (docker and contained):
+        return Placement()
+    if not docker.engine.limits_memory:
+        say("The Docker engine cannot limit memory and swap, so only the probe's polling holds the limit.")
+    return Placement(docker, frozenset(contained), may_run_locally=not is_forced and images != list(targets))
+
+
+def _refuse_contradictions(
+    backend: Backend, images: Sequence[ImageTarget], interpreters: Sequence[InterpreterTarget]
+) -> None:
+    if backend == Backend.LOCAL and images:
+        raise InputError(f"{images[0].label} can only run in a container. Use --backend docker or auto.")
+    if backend == Backend.DOCKER and interpreters:
+        raise InputError(
+            f"{interpreters[0].label} is an interpreter of this machine, which cannot go into an image. "
+            "Use a target such as python==3.12 and name its packages with --with, or use --backend local."
+        )
+
+
+def _connect(cases: Sequence[Case], options: DockerOptions, tools: Tools, say: Say) -> "DockerBackend":
+    # Imported here so that local runs work without the Docker SDK.
+    from leakmatrix.backends.docker.backend import DockerBackend
+
+    return DockerBackend(options, [case.path for case in cases], tools, say)

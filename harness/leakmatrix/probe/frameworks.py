@@ -1,0 +1,102 @@
+"""The recorder's view of the GPU: what the frameworks' own allocators hold.
+
+A framework is asked only once the script has initialised it. Asking earlier would take the device,
+and break a later `set_memory_growth` or fork. Their private flags are the only way to tell.
+"""
+
+import contextlib
+import ctypes
+import os
+import re
+import sys
+from typing import Any, Dict, List, Optional, Tuple
+
+# Whether the framework has worked on a GPU, and the bytes in use there if it can say.
+Reading = Optional[Tuple[bool, Optional[int]]]
+
+JAX_BRIDGES = ("jax._src.xla_bridge", "jax._src.lib.xla_bridge", "jax.lib.xla_bridge")
+OUT_OF_MEMORY = re.compile(
+    r"CUDA[ _a-z:]*out.of.memory|cudaErrorMemoryAllocation|CU(BLAS|DNN|FFT)_\w*ALLOC_FAILED"
+    r"|Out of memory (while trying to )?allocat|^OutOfMemoryError"
+    r"|OOM when allocating[^\n]*GPU|^ResourceExhaustedError.*failed to allocate"
+    r"|Dst tensor is not initialized",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def _torch() -> Reading:
+    cuda: Any = sys.modules.get("torch.cuda")
+    if not getattr(cuda, "_initialized", False):
+        return None
+    return cuda.max_memory_allocated() > 0, cuda.memory_allocated()
+
+
+def _tensorflow() -> Reading:
+    context: Any = getattr(sys.modules.get("tensorflow.python.eager.context"), "_context", None)
+    if getattr(context, "_context_handle", None) is None:
+        return None
+    # Without its CUDA libraries, an old TensorFlow still lists an XLA_GPU and then works on the CPU.
+    if not any("device:GPU:" in name for name in context.devices()):
+        return False, None
+    config = sys.modules["tensorflow"].config.experimental
+    if hasattr(config, "get_memory_info"):
+        usage = config.get_memory_info("GPU:0")
+        return usage["peak"] > 0, usage["current"]
+    return True, config.get_memory_usage("GPU:0") if hasattr(config, "get_memory_usage") else None
+
+
+def _jax() -> Reading:
+    backends = [
+        backend
+        for name in JAX_BRIDGES
+        for backend in getattr(sys.modules.get(name), "_backends", {}).values()
+    ]
+    if not backends:
+        return None
+    cards = [device for backend in backends for device in backend.local_devices() if device.platform == "gpu"]
+    if not cards:
+        return False, None
+    # Work is queued, and its memory is taken and given back only as it runs.
+    for array in getattr(sys.modules["jax"], "live_arrays", list)():
+        array.block_until_ready()
+    usage: Any = getattr(cards[0], "memory_stats", dict)()
+    return (usage["peak_bytes_in_use"] > 0, usage["bytes_in_use"]) if usage else (True, None)
+
+
+class AllocatorWitness:
+    def __init__(self) -> None:
+        self._cuda: Optional[ctypes.CDLL] = None
+
+    def read(self) -> Dict[str, Any]:
+        """`on_gpu` is None where nothing in this process can tell."""
+        readings: List[Tuple[bool, Optional[int]]] = []
+        for framework in (_torch, _tensorflow, _jax):
+            # A counter that fails is unknown. It must not end the case.
+            with contextlib.suppress(Exception):
+                readings.extend(filter(None, [framework()]))
+        counts = [count for _, count in readings if count is not None]
+        return {
+            "gpu_allocator_bytes": int(sum(counts)) if counts else None,
+            "on_gpu": any(used for used, _ in readings) if readings else self._has_context() or None,
+        }
+
+    def _has_context(self) -> bool:
+        if self._cuda is None:
+            try:
+                self._cuda = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
+            except OSError:
+                return False
+        flags, active = ctypes.c_uint(), ctypes.c_int()
+        failed = self._cuda.cuDevicePrimaryCtxGetState(0, ctypes.byref(flags), ctypes.byref(active))
+        return not failed and bool(active.value)
+
+
+def is_out_of_gpu_memory(error: BaseException) -> bool:
+    """Libraries wrap the error in their own, so its causes count too."""
+    cause: Optional[BaseException] = error
+    for _ in range(10):
+        if cause is not None:
+            if OUT_OF_MEMORY.search(f"{type(cause).__name__}: {cause}"):
+                return True
+            cause = cause.__cause__
+    return False

@@ -1,0 +1,157 @@
+/* Stands in for NVIDIA's driver: built as both libnvidia-ml.so.1 and libcuda.so.1.
+ *
+ * Its state is a folder. `cards` has a line per card, `quirk` may name a way in which real drivers
+ * differ, and each process that holds a context has a file UUID.PID with its bytes.
+ */
+#include <glob.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef unsigned long long bytes;
+typedef struct { char uuid[64], name[64]; int major, minor, is_split; bytes total; } card;
+typedef struct { unsigned pid; bytes used; unsigned gpu_instance, compute_instance; } process;
+typedef struct { unsigned pid; bytes used; } old_process;
+
+enum { OK, OUT_OF_MEMORY = 2, NOT_SUPPORTED = 3, NOT_INITIALIZED = 3, NOT_FOUND = 6, TOO_SMALL = 7,
+       NO_DRIVER = 9, NO_DEVICE = 100, MOST = 16, CONTEXT_BYTES = 300 << 20 };
+
+static card cards[MOST], *visible;
+static int card_count, has_context;
+static bytes held;
+
+static char *path(char *buffer, const char *name) {
+    const char *folder = getenv("STAND_IN_GPU");
+    sprintf(buffer, "%s/%s", folder ? folder : "/var/stand-in-gpu", name);
+    return buffer;
+}
+
+static int has_quirk(const char *name) {
+    char buffer[4096], quirk[64] = "";
+    FILE *file = fopen(path(buffer, "quirk"), "r");
+    if (!file) return 0;
+    int matches = fscanf(file, "%63s", quirk) == 1 && !strcmp(quirk, name);
+    fclose(file);
+    return matches;
+}
+
+static int load_cards(void) {
+    char buffer[4096];
+    FILE *file = fopen(path(buffer, "cards"), "r");
+    if (!file) return 0;
+    card *next = cards;
+    while (fscanf(file, "%63s %d.%d %llu %d %63[^\n]", next->uuid, &next->major, &next->minor, &next->total,
+                  &next->is_split, next->name) == 6) next++;
+    card_count = next - cards;
+    fclose(file);
+    return 1;
+}
+
+static card *find(const char *uuid) {
+    for (int index = 0; uuid && index < card_count; index++)
+        if (!strcmp(cards[index].uuid, uuid)) return &cards[index];
+    return NULL;
+}
+
+static unsigned list(card *on, process *found) {
+    char buffer[4096];
+    glob_t files = {0};
+    unsigned count = 0;
+    glob(strcat(path(buffer, on->uuid), ".*"), 0, NULL, &files);
+    for (size_t index = 0; index < files.gl_pathc && count < MOST; index++) {
+        unsigned pid = atoi(strrchr(files.gl_pathv[index], '.') + 1);
+        FILE *file = kill(pid, 0) ? NULL : fopen(files.gl_pathv[index], "r");
+        if (!file) continue;
+        found[count] = (process){pid, 0, 0, 0};
+        count += fscanf(file, "%llu", &found[count].used);
+        fclose(file);
+    }
+    globfree(&files);
+    return count;
+}
+
+static bytes used_on(card *on) {
+    process found[MOST];
+    bytes used = 0;
+    for (unsigned count = list(on, found); count--;) used += found[count].used;
+    return used;
+}
+
+int nvmlInit_v2(void) { return load_cards() ? OK : NO_DRIVER; }
+const char *nvmlErrorString(int status) { return status == NO_DRIVER ? "Driver Not Loaded" : "Not Found"; }
+int nvmlSystemGetDriverVersion(char *text, unsigned size) { snprintf(text, size, "550.54"); return OK; }
+int nvmlDeviceGetCount_v2(unsigned *count) { *count = card_count; return OK; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, card **out) { *out = &cards[index]; return OK; }
+int nvmlDeviceGetHandleByUUID(const char *uuid, card **out) { return (*out = find(uuid)) ? OK : NOT_FOUND; }
+int nvmlDeviceGetUUID(card *on, char *text, unsigned size) { snprintf(text, size, "%s", on->uuid); return OK; }
+int nvmlDeviceGetName(card *on, char *text, unsigned size) { snprintf(text, size, "%s", on->name); return OK; }
+int nvmlDeviceGetMigMode(card *on, unsigned *now, unsigned *next) { *now = *next = on->is_split; return OK; }
+
+int nvmlDeviceGetCudaComputeCapability(card *on, int *major, int *minor) {
+    *major = on->major, *minor = on->minor;
+    return OK;
+}
+
+int nvmlDeviceGetMemoryInfo(card *on, bytes *total_free_used) {
+    bytes used = used_on(on);
+    total_free_used[0] = on->total, total_free_used[1] = on->total - used, total_free_used[2] = used;
+    return OK;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(card *on, unsigned *count, process *out) {
+    if (has_quirk("no-list") || has_quirk("old-driver")) return NOT_SUPPORTED;
+    if (*count < MOST) return TOO_SMALL;
+    *count = list(on, out);
+    for (unsigned index = 0; index < *count; index++) {
+        if (has_quirk("host-pids")) out[index].pid += 5000000;
+        if (has_quirk("zero-memory")) out[index].used = 0;
+        if (has_quirk("half")) out[index].used /= 2;
+    }
+    return OK;
+}
+
+int nvmlDeviceGetComputeRunningProcesses(card *on, unsigned *count, old_process *out) {
+    process found[MOST];
+    if (has_quirk("no-list")) return NOT_SUPPORTED;
+    *count = list(on, found);
+    for (unsigned index = 0; index < *count; index++) out[index] = (old_process){found[index].pid, found[index].used};
+    return OK;
+}
+
+static int hold(bytes total) {
+    char draft[4096], final[4096], name[128];
+    sprintf(name, "draft.%d", getpid());
+    FILE *file = fopen(path(draft, name), "w");
+    fprintf(file, "%llu\n", held = total);
+    fclose(file);
+    sprintf(name, "%s.%d", visible->uuid, getpid());
+    return rename(draft, path(final, name));
+}
+
+int cuInit(unsigned flags) {
+    load_cards();
+    return (visible = find(getenv("CUDA_VISIBLE_DEVICES"))) ? OK : NO_DEVICE;
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int device) {
+    if (!visible) return NOT_INITIALIZED;
+    *context = visible;
+    return has_context++ ? OK : hold(CONTEXT_BYTES);
+}
+
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
+    *flags = 0, *active = has_context > 0;
+    return visible ? OK : NOT_INITIALIZED;
+}
+
+int cuCtxSetCurrent(void *context) { return OK; }
+
+/* An address is its block's size, so that freeing needs no table. */
+int cuMemAlloc_v2(bytes *address, size_t size) {
+    if (!has_context) return NOT_INITIALIZED;
+    return used_on(visible) + size > visible->total ? OUT_OF_MEMORY : hold(held + (*address = size));
+}
+
+int cuMemFree_v2(bytes address) { return hold(held - address); }

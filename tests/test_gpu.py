@@ -1,0 +1,256 @@
+"""GPU measurements by the real code, on the stand-in driver."""
+
+import json
+import shutil
+import sys
+
+import pandas
+import pytest
+
+from leakmatrix.probe.frameworks import is_out_of_gpu_memory
+from leakmatrix.units import GIB, MIB
+from stand_in_gpu import AMPERE, CUDA, HOPPER, TURING
+from support import IDLE, LEAKING, ROOT, Page
+
+ON_GPU = "--on", "current", "--gpu"
+RAW_LEAK = CUDA + "start()\nfor step in range(100):\n    allocate(4 * 2**20)\n"
+RAW_IDLE = CUDA + "start()\nfor step in range(100):\n    pass\n"
+TENSORS = """
+import torch
+KEEP = True
+kept = []
+for step in range(300):
+    tensor = torch.ones(250_000, device="cuda")
+    if KEEP:
+        kept.append(tensor)
+"""
+
+
+def card_of(cli, cell):
+    return json.loads(cli.stored(cell, "cell.json").read_text())["trials"][0]["gpu"]["index"]
+
+
+def test_kept_tensors_are_a_gpu_leak_with_both_witnesses_in_the_report(cli, gpus):
+    gpus.add_torch()
+    cell = cli.cell(cli.script(TENSORS), *ON_GPU)
+    assert (cell["verdict"], cell["kinds"][0], cell["rate_source"]) == ("leak", "gpu", "gpu_allocator")
+    assert cell["bytes_per_step"] == cell["gpu"]["allocator_bytes_per_step"] == 1_000_000
+    assert (cell["gpu"]["name"], cell["gpu"]["driver_scope"]) == ("Tesla T4", "process")
+    assert cell["gpu"]["host"]["bytes_per_step"] < 1000
+    curve = pandas.read_csv(cli.stored(cell, "trial-1.csv"))
+    assert curve.gpu_process_bytes.iloc[-1] == (300 + 512) * MIB
+    page = Page(cli.folder / "results/latest/report.html")
+    allocator, driver, host = page.chart_texts()
+    assert ("GPU allocator" in allocator, "per process" in driver, "Host memory" in host) == (
+        True,
+        True,
+        True,
+    )
+    assert "GPU: Tesla T4, 16 GiB, compute capability 7.5" in page.text
+
+
+def test_freed_tensors_are_no_leak(cli, gpus):
+    gpus.add_torch()
+    cell = cli.cell(cli.script(TENSORS), *ON_GPU, "--set=KEEP=False")
+    assert (cell["verdict"], cell["gpu"]["verdict"], cell["kinds"]) == ("flat", "flat", [])
+
+
+def test_growth_beside_a_flat_allocator_is_seen_by_the_driver(cli, gpus):
+    gpus.add_torch()
+    cell = cli.cell(cli.script(TENSORS + "    torch.cuda.allocate(2**21)"), *ON_GPU, "--set=KEEP=False")
+    assert (cell["verdict"], cell["rate_source"], cell["bytes_per_step"]) == ("leak", "gpu_process", 2 * MIB)
+
+
+def test_a_host_leak_is_still_found(cli, gpus):
+    cell = cli.cell(cli.script(CUDA + "start()\n" + LEAKING), *ON_GPU)
+    assert (cell["verdict"], cell["kinds"], cell["gpu"]["verdict"]) == ("leak", ["native"], "flat")
+
+
+@pytest.mark.parametrize(
+    ("quirk", "scope", "verdict"),
+    [
+        ("none", "process", "leak"),
+        ("old-driver", "process", "leak"),
+        ("host-pids", "device", "leak"),
+        # These two drivers cannot show that the case has the card to itself.
+        ("zero-memory", "device", "inconclusive"),
+        ("no-list", "device", "inconclusive"),
+    ],
+)
+def test_the_drivers_figure_says_whose_it_is(cli, gpus, old_python, quirk, scope, verdict):
+    gpus.quirk(quirk)
+    cell = cli.cell(cli.script(RAW_LEAK), "--on", old_python("3.6"), "--gpu")
+    assert (cell["verdict"], cell["gpu"]["driver_scope"]) == (verdict, scope)
+    assert (cell["gpu"]["driver_bytes_per_step"], cell["gpu"]["allocator_bytes_per_step"]) == (4 * MIB, None)
+    assert ("device-wide" if scope == "device" else "per process") in cell["reason"]
+    by_process = pandas.read_csv(cli.stored(cell, "trial-1.csv")).gpu_process_bytes
+    assert by_process.isna().all() == (scope == "device")
+
+
+@pytest.mark.parametrize(("quirk", "verdict"), [("none", "flat"), ("host-pids", "inconclusive")])
+def test_another_jobs_growth_is_never_our_leak(cli, gpus, quirk, verdict):
+    gpus.quirk(quirk)
+    gpus.start_another_job(0, "while True:\n    allocate(2**20)\n    time.sleep(0.02)")
+    result = cli("run", cli.script(RAW_IDLE.replace("pass", "time.sleep(0.01)")), *ON_GPU, "--json")
+    assert json.loads(result.stdout)["cells"][0]["gpu"]["verdict"] == verdict
+    assert "No GPU is idle" in result.stderr
+
+
+def test_a_child_per_step_counts_as_using_the_gpu(cli, gpus):
+    child = "start(), time.sleep(0.25), os._exit(0)"
+    loop = f"for step in range(10):\n    if not os.fork():\n        {child}\n    os.wait()"
+    assert cli.cell(cli.script(CUDA + loop), *ON_GPU)["gpu"]["verdict"] == "flat"
+
+
+def test_running_out_of_gpu_memory_is_a_finding(cli, gpus):
+    gpus.install(TURING, memory=GIB // 2)
+    cell = cli.cell(cli.script(RAW_LEAK), *ON_GPU)
+    assert (cell["status"], cell["verdict"], cell["kinds"]) == ("memory_limit", "leak", ["gpu"])
+    assert cell["reason"].startswith("It ran out of GPU memory.")
+
+
+@pytest.mark.parametrize(
+    ("name", "message", "expected"),
+    [
+        ("RuntimeError", "CUDA error: out of memory", True),
+        ("OutOfMemoryError", "CUDA out of memory. Tried to allocate 20.00 MiB", True),
+        (
+            "ResourceExhaustedError",
+            "Graph execution error:\nOOM when allocating tensor on device:GPU:0",
+            True,
+        ),
+        ("XlaRuntimeError", "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8 bytes.", True),
+        ("RuntimeError", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", True),
+        ("ResourceExhaustedError", "OOM when allocating tensor on device:CPU:0 by allocator cpu", False),
+        ("ResourceExhaustedError", "Too many open files", False),
+        ("RuntimeError", "CUDA error: no kernel image is available", False),
+        ("MemoryError", "Unable to allocate 9 GiB", False),
+    ],
+)
+def test_out_of_memory_errors_are_told_from_others(name, message, expected):
+    wrapped = ValueError("the step failed")
+    wrapped.__cause__ = type(name, (Exception,), {})(message)
+    assert is_out_of_gpu_memory(wrapped) == expected
+
+
+def test_work_on_the_cpu_gets_no_verdict_and_sampling_leaves_the_device_alone(cli, gpus):
+    gpus.add_torch()
+    script = cli.script(f"import torch\n{LEAKING}assert not torch.cuda._initialized")
+    cell = cli.cell(script, *ON_GPU, status=3)
+    assert (cell["status"], cell["verdict"], cell["gpu"]) == ("ok", "inconclusive", None)
+    assert "never seen to use it" in cell["reason"]
+
+
+def test_a_build_that_finds_no_gpu_is_not_measured(cli, gpus):
+    gpus.add_torch()
+    cli.variables["STAND_IN_CPU_BUILD"] = "1"
+    cell = cli.cell(cli.script(TENSORS), *ON_GPU, status=3)
+    assert (cell["status"], cell["verdict"]) == ("env_failed", None)
+    assert "torch cannot use GPU 0 (Tesla T4): it finds no GPU" in cell["reason"]
+
+
+def test_preallocation_is_off_and_only_with_the_option_is_there_a_card(cli, gpus):
+    check = "assert os.environ['TF_FORCE_GPU_ALLOW_GROWTH'] == 'true'\n"
+    check += "assert os.environ['XLA_PYTHON_CLIENT_PREALLOCATE'] == 'false'"
+    assert cli.cell(cli.script(RAW_IDLE + check), *ON_GPU)["status"] == "ok"
+    assert cli.cell(cli.script(RAW_IDLE), "--on", "current", status=3)["status"] == "crashed"
+
+
+def test_a_card_has_one_cell_at_a_time_even_across_runs(cli, gpus):
+    gpus.install(TURING, TURING)
+    alone = "uuid = os.environ['CUDA_VISIBLE_DEVICES']\nos.mkdir(uuid)\ntime.sleep(1)\nos.rmdir(uuid)"
+    scripts = [cli.script(RAW_IDLE + alone, f"{name}.py") for name in "abc"]
+    named = "--gpu-device=0,1", "--jobs=3", "--memory-limit=200MiB", "--json"
+    runs = [cli.start("run", *scripts, "--on=current", *named, "--out", out) for out in "xy"]
+    cells = [cell for run in runs for cell in json.loads(run.communicate()[0])["cells"]]
+    assert [cell["status"] for cell in cells] == ["ok"] * 6
+    records = [json.loads(path.read_text()) for path in cli.folder.glob("?/cells/*/cell.json")]
+    assert {record["trials"][0]["gpu"]["index"] for record in records} == {0, 1}
+
+
+def test_an_idle_card_is_chosen_unless_the_user_chooses(cli, gpus):
+    gpus.install(TURING, TURING, TURING)
+    gpus.start_another_job(0)
+    script = cli.script(RAW_IDLE)
+    assert card_of(cli, cli.cell(script, *ON_GPU)) == 1
+    cli.variables["CUDA_VISIBLE_DEVICES"] = "2"
+    assert card_of(cli, cli.cell(script, *ON_GPU)) == 2
+    assert card_of(cli, cli.cell(script, "--on=current", f"--gpu-device={gpus.uuid(0)[:8]}")) == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda gpus: (gpus.state / "cards").unlink(), [], "Driver Not Loaded"),
+        (lambda gpus: gpus.install(), [], "lists no card"),
+        (lambda gpus: gpus.install(AMPERE, split=True), [], "MIG"),
+        (lambda gpus: None, ["--gpu-device=7"], "one of: 0 (Tesla T4)"),
+        (lambda gpus: gpus.cli.variables.update(CUDA_VISIBLE_DEVICES=""), [], "hides every GPU"),
+        (
+            lambda gpus: (gpus.install(TURING, AMPERE), gpus.cli.variables.update(CUDA_VISIBLE_DEVICES="0")),
+            [],
+            "CUDA_DEVICE_ORDER",
+        ),
+    ],
+)
+def test_no_usable_card_is_one_line(cli, gpus, change, options, message):
+    change(gpus)
+    (line,) = cli("run", cli.script(IDLE), *ON_GPU, *options, status=2).stderr.splitlines()
+    assert message in line
+
+
+@pytest.mark.parametrize(
+    ("card", "target", "advice"), [(AMPERE, "tf-2.3", "Turing"), (HOPPER, "tf-2.8", "tf-2.12 or later")]
+)
+def test_a_build_too_old_for_the_card_is_refused_before_any_download(
+    isolated, gpus, index, card, target, advice
+):
+    gpus.install(card)
+    index.add("tensorflow", "2.3.4")
+    index.add("tensorflow", "2.8.4")
+    errors = isolated("run", isolated.script(IDLE), "--on", target, "--gpu", status=2).stderr
+    assert f"cannot run on GPU 0 ({card[0]})" in errors
+    assert advice in errors
+    assert not any(path.startswith("/files") for path in index.requests)
+
+
+def test_doctor_says_what_each_card_suits(isolated, gpus, index):
+    gpus.install(TURING, AMPERE, HOPPER)
+    index.add("tensorflow", "2.3.4")
+    lines = [line.split("; ")[-1] for line in isolated("doctor").stdout.splitlines() if "capability" in line]
+    assert lines == ["is not too new for any TensorFlow", "suits tf-2.4 and later", "suits tf-2.12 and later"]
+
+
+@pytest.fixture
+def gpu_check(cli, gpus):
+    """The session, on a Python that has no uv, rattler or Docker SDK."""
+    gpus.add_torch()
+    for name in ("uv", "rattler", "docker", "paramiko", "pypi_simple"):
+        (cli.folder / "site" / f"{name}.py").write_text(f"raise ModuleNotFoundError({name!r})")
+    clone = cli.folder / "clone"
+    clone.mkdir()
+    shutil.copy(ROOT / "noxfile.py", clone)
+    cli.program = [
+        sys.executable,
+        "-m",
+        "nox",
+        "--script-mode=none",
+        "-f",
+        clone / "noxfile.py",
+        "-s",
+        "gpu-check",
+    ]
+    return cli
+
+
+def test_gpu_check_passes_when_the_rates_are_right(gpu_check):
+    lines = [line for line in gpu_check().stdout.splitlines() if line.startswith("ok ")]
+    assert len(lines) == 4
+    assert "torch_tensors [default]: allocator 4.19 MB/step" in lines[2]
+
+
+def test_gpu_check_fails_when_they_are_not(gpu_check, gpus):
+    gpus.quirk("half")
+    assert "FAILED  cuda_driver [default]" in gpu_check(status=1).stdout
+    (gpus.state / "cards").unlink()
+    assert "No GPU can be used" in gpu_check(status=1).stderr
