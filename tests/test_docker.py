@@ -28,11 +28,17 @@ def finish(engine, run, status=0):
     return json.loads(stdout)["cells"]
 
 
+def volumes_of(engine, image):
+    return engine.volumes.list(filters={"name": image.replace(":", "-")})
+
+
 def remove_images(cli, engine):
     """`clean` would also sweep the orphans of a test beside this one."""
     records = [json.loads(path.read_text()) for path in cli.folder.glob("results/latest/cells/*/cell.json")]
     for name in {record["container"]["image"] for record in records if record["container"]}:
         engine.images.remove(name)
+        for volume in volumes_of(engine, name):
+            volume.remove()
 
 
 @pytest.fixture
@@ -148,11 +154,8 @@ open("checkpoint", "w").close()
 def test_ctrl_c_removes_the_container_and_keeps_the_samples(docked, engine, start_endless):
     run, container = start_endless(docked, "--memory-limit=300MiB")
     limits = container.attrs["HostConfig"]
-    assert (limits["Memory"], limits["MemorySwap"], container.attrs["Mounts"]) == (
-        300 * 2**20,
-        300 * 2**20,
-        [],
-    )
+    assert limits["Memory"] == limits["MemorySwap"] == 300 * 2**20
+    assert not any(mount["Type"] == "bind" for mount in container.attrs["Mounts"])
     os.killpg(run.pid, signal.SIGINT)
     (cell,) = finish(engine, run, 130)
     assert (cell["status"], cell["verdict"]) == ("skipped", "leak")
@@ -198,7 +201,7 @@ def test_clean_removes_orphans_and_our_images_and_nothing_else(isolated, docked,
     live.send_signal(signal.SIGINT)
     assert finish(engine, live, 130)[0]["verdict"] == "leak"
     assert "Removed 1 image" in isolated("clean").stdout
-    assert engine.images.list(tag) == []
+    assert engine.images.list(tag) == volumes_of(engine, tag) == []
 
 
 def test_auto_contains_built_in_cases_and_leaves_users_scripts_local(isolated, docked, engine, index):

@@ -3,6 +3,7 @@
 from leakmatrix.backends.docker.engine import EngineError, NoEngine
 from leakmatrix.backends.docker.environment_images import remove_environment_images
 from leakmatrix.backends.docker.ownership import remove_orphans
+from leakmatrix.backends.docker.volumes import remove_environment_volumes
 from leakmatrix.cli.terminal import say, stdout
 from leakmatrix.environments.cache import Cache
 from leakmatrix.units import count, format_bytes
@@ -28,4 +29,5 @@ def clean_up(*, only_containers: bool) -> None:
             return
         say(f"Removed {format_bytes(cache.empty())} from {cache.root}", console=stdout)
         if has_engine:
+            remove_environment_volumes(cache)
             say(f"Removed {count(remove_environment_images(cache), 'image')}", console=stdout)

@@ -10,9 +10,7 @@ from pathlib import Path, PurePath
 from leakmatrix.backends.protocol import PROBE
 from leakmatrix.units import MIB
 
-# Where everything of ours lies in a container.
-HOME = Path("/opt/leakmatrix")
-LAUNCHER = HOME / "probe/launch.py"
+LAUNCHER = Path("/opt/leakmatrix-probe/launch.py")
 END = bytes(2 * tarfile.BLOCKSIZE)
 
 

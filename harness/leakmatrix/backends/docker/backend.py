@@ -6,11 +6,13 @@ import platform
 import re
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from leakmatrix.backends.docker import archives, containers, environment_images, images
 from leakmatrix.backends.docker.engine import Engine, EngineError, EngineRefused, connect
 from leakmatrix.backends.docker.site import ContainerSite
+from leakmatrix.backends.docker.volumes import get_environment_volume
 from leakmatrix.backends.docker.workspace import pack_workspace
 from leakmatrix.backends.options import Backend, DockerOptions
 from leakmatrix.backends.protocol import Setting
@@ -59,8 +61,13 @@ class DockerBackend:
 
     def open_environment(self, prepared: Prepared, announce: Callable[[str], None]) -> ContainerSite:
         image = environment_images.get_environment_image(prepared, self.base(), self._tools, announce)
-        return self._site(
+        site = self._site(
             image, self.base(), environment_images.EXECUTABLE, prepared.environment, prepared.lock
+        )
+        return (
+            replace(site, volume=get_environment_volume(image, self._tools))
+            if self.engine.uses_fuse
+            else site
         )
 
     def open_image(self, target: ImageTarget, announce: Callable[[str], None]) -> ContainerSite:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import docker
-from docker.types import DeviceRequest, LogConfig
+from docker.types import DeviceRequest, LogConfig, Mount
 
 from leakmatrix.backends.docker.engine import ANSWER_SECONDS, FAILURES, EngineError
 from leakmatrix.backends.docker.ownership import labels_for
@@ -31,6 +31,7 @@ class Spec:
     variables: Mapping[str, str] = field(default_factory=dict)
     folder: str | None = None
     network: bool = False
+    volume: Mount | None = None
     gpus: DeviceRequest | None = None
 
 
@@ -61,6 +62,7 @@ def created(api: docker.APIClient, spec: Spec, archives: Iterable[Any] = ()) -> 
         shm_size=spec.memory_limit,
         # Output is read as it comes. A log would only fill the engine's disk.
         log_config=LogConfig(type="none"),
+        mounts=[spec.volume] if spec.volume else None,
         device_requests=[spec.gpus] if spec.gpus else None,
     )
     try:

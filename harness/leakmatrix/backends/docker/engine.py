@@ -88,6 +88,7 @@ class Engine:
     is_podman: bool
     architecture: str
     limits_memory: bool
+    uses_fuse: bool
     host: Host
 
     @classmethod
@@ -103,6 +104,7 @@ class Engine:
             is_podman=any("podman" in part["Name"].lower() for part in version.get("Components", [])),
             architecture=version["Arch"],
             limits_memory=bool(info.get("MemoryLimit") and info.get("SwapLimit")),
+            uses_fuse="fuse" in info.get("Driver", ""),
             host=Host(
                 platform=f"linux-{info['Architecture']}",
                 kernel=info["KernelVersion"],

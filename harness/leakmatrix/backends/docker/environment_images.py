@@ -12,10 +12,10 @@ from pathlib import Path
 import docker
 from docker.errors import APIError
 
-from leakmatrix.backends.docker import archives, containers, ownership
+from leakmatrix.backends.docker import containers, ownership
 from leakmatrix.backends.docker.engine import SLOW_ANSWER_SECONDS, connect
 from leakmatrix.backends.docker.images import Image, find_image
-from leakmatrix.backends.docker.relocation import PYTHON, VENV, relocated
+from leakmatrix.backends.docker.relocation import PREFIX, PYTHON, VENV, relocated
 from leakmatrix.environments.activation import activate
 from leakmatrix.environments.cache import Cache
 from leakmatrix.environments.inspection import module_to_import
@@ -33,7 +33,7 @@ NOBODY = "65534:65534"
 IMPORT_SECONDS = 300
 
 
-def _user_suffix(cache: Cache) -> str:
+def user_suffix(cache: Cache) -> str:
     return content_hash(platform.node(), str(cache.root))[:8]
 
 
@@ -47,7 +47,7 @@ def get_environment_image(
             "Use --backend local, or a Python that uv or conda-forge can supply."
         )
     content = content_hash(LAYOUT, base.id, prepared.lock)
-    tag = f"{content}-{_user_suffix(tools.cache)}"
+    tag = f"{content}-{user_suffix(tools.cache)}"
     with tools.cache.hold_one("images", [content], tools.stop), connect(SLOW_ANSWER_SECONDS) as api:
         if not (image := find_image(api, f"{REPOSITORY}:{tag}")):
             if same := api.images(quiet=True, filters={"reference": f"{REPOSITORY}:{content}-*"}):
@@ -65,7 +65,7 @@ def _build(
     api: docker.APIClient, prepared: Prepared, folder: Path, base: Image, tag: str, tools: Tools
 ) -> None:
     package = prepared.environment.package or ""
-    variables = activate(folder, package, base.variables, moved_to=archives.HOME) | {"HOME": "/tmp"}
+    variables = activate(folder, package, base.variables, moved_to=PREFIX) | {"HOME": "/tmp"}
     if (prepared.executable.resolve().parents[1] / "ssl/cacert.pem").exists():
         # conda-forge's OpenSSL would look where it was first installed.
         variables.setdefault("SSL_CERT_FILE", str(PYTHON / "ssl/cacert.pem"))
@@ -93,7 +93,7 @@ def _build(
 
 def remove_environment_images(cache: Cache) -> int:
     """Takes this user's tags off. The engine keeps an image that a container or another tag needs."""
-    suffix, removed = f"-{_user_suffix(cache)}", 0
+    suffix, removed = f"-{user_suffix(cache)}", 0
     with connect(SLOW_ANSWER_SECONDS) as api:
         for tag in {tag for image in api.images(REPOSITORY) for tag in image["RepoTags"] or []}:
             if tag.rpartition("/")[2].startswith(f"{REPOSITORY}:") and tag.endswith(suffix):

@@ -13,7 +13,8 @@ from leakmatrix.backends.docker import archives
 from leakmatrix.errors import Interrupted, SetupError, describe_os_error
 from leakmatrix.units import MIB
 
-VENV, PYTHON, CUDA = (archives.HOME / name for name in ("venv", "python", "cuda"))
+PREFIX = Path("/opt/leakmatrix")
+VENV, PYTHON, CUDA = (PREFIX / name for name in ("venv", "python", "cuda"))
 
 
 def relocated(folder: Path, stop: threading.Event) -> Iterator[bytes]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import docker
+from docker.types import Mount
 
 from leakmatrix.backends.docker import archives, containers
 from leakmatrix.backends.docker.engine import ANSWER_SECONDS, Engine, EngineError, connect
@@ -27,6 +28,7 @@ class ContainerSite:
     network: bool
     # For each script's real path, the archive of the files that go with it.
     workspaces: Mapping[str, bytes]
+    volume: Mount | None = None
 
     def run_probe(self, job: Job, stop: threading.Event) -> Events:
         job = replace(job, path=os.path.realpath(job.path), has_own_cgroup=True)
@@ -44,6 +46,7 @@ class ContainerSite:
             },
             folder=os.getcwd() if workspace else "/tmp",
             network=self.network,
+            volume=self.volume,
             gpus=containers.request_gpus(job.gpu, by_cdi=self.engine.is_podman) if job.gpu else None,
         )
         began = time.monotonic()
