@@ -21,6 +21,14 @@ from ssh_bridge import SshBridge
 from stand_in_gpu import Gpus, compile_driver
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("LEAKMATRIX_TESTS_NEVER_SKIP"):
+        report.outcome, report.longrepr = "failed", report.longrepr[-1]
+    return report
+
+
 class Cli:
     """Runs the real command in a scratch folder."""
 
@@ -126,7 +134,7 @@ def base_image():
     try:
         return get_base(None, print, threading.Event()).name
     except LeakmatrixError as error:
-        (pytest.fail if os.environ.get("LEAKMATRIX_TESTS_NEED_DOCKER") else pytest.skip)(str(error))
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

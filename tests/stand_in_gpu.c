@@ -155,3 +155,23 @@ int cuMemAlloc_v2(bytes *address, size_t size) {
 }
 
 int cuMemFree_v2(bytes address) { return hold(held - address); }
+
+/* Enough for TensorFlow to list the card, which it does only if all its CUDA libraries load. */
+int cuDriverGetVersion(int *version) { *version = 12080; return OK; }
+int cuDeviceGetCount(int *count) { *count = visible != NULL; return OK; }
+int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return OK; }
+int cuDeviceGetName(char *text, int size, int device) { snprintf(text, size, "%s", visible->name); return OK; }
+int cuDeviceGetPCIBusId(char *text, int size, int device) { snprintf(text, size, "0000:00:00.0"); return OK; }
+int cuDeviceTotalMem_v2(size_t *total, int device) { *total = visible->total; return OK; }
+int cuDeviceTotalMem(size_t *total, int device) { return cuDeviceTotalMem_v2(total, device); }
+
+int cuDeviceComputeCapability(int *major, int *minor, int device) {
+    *major = visible->major, *minor = visible->minor;
+    return OK;
+}
+
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    enum { MAJOR = 75, MINOR };
+    *value = attribute == MAJOR ? visible->major : attribute == MINOR ? visible->minor : 32;
+    return OK;
+}

@@ -33,6 +33,7 @@ def _init():
     start()
     _initialized = True
 def memory_allocated(): _init(); return allocated
+def memory_reserved(): _init(); return pool
 def max_memory_allocated(): _init(); return peak
 def change(size):
     global allocated, peak, pool

@@ -10,7 +10,7 @@ import pytest
 from leakmatrix.probe.frameworks import is_out_of_gpu_memory
 from leakmatrix.units import GIB, MIB
 from stand_in_gpu import AMPERE, CUDA, HOPPER, TURING
-from support import IDLE, LEAKING, ROOT, Page
+from support import IDLE, LEAKING, ROOT, Page, wait_until
 
 ON_GPU = "--on", "current", "--gpu"
 RAW_LEAK = CUDA + "start()\nfor step in range(100):\n    allocate(4 * 2**20)\n"
@@ -36,6 +36,7 @@ def test_kept_tensors_are_a_gpu_leak_with_both_witnesses_in_the_report(cli, gpus
     assert (cell["verdict"], cell["kinds"][0], cell["rate_source"]) == ("leak", "gpu", "gpu_allocator")
     assert cell["bytes_per_step"] == cell["gpu"]["allocator_bytes_per_step"] == 1_000_000
     assert (cell["gpu"]["name"], cell["gpu"]["driver_scope"]) == ("Tesla T4", "process")
+    assert cell["gpu"]["driver_bytes_per_step"] == pytest.approx(1e6, rel=0.1)
     assert cell["gpu"]["host"]["bytes_per_step"] < 1000
     curve = pandas.read_csv(cli.stored(cell, "trial-1.csv"))
     assert curve.gpu_process_bytes.iloc[-1] == (300 + 512) * MIB
@@ -96,6 +97,58 @@ def test_another_jobs_growth_is_never_our_leak(cli, gpus, quirk, verdict):
     assert "No GPU is idle" in result.stderr
 
 
+@pytest.mark.parametrize("quirk", ["none", "host-pids"])
+def test_a_job_that_comes_later_is_not_taken_for_ours(cli, gpus, quirk):
+    gpus.quirk(quirk)
+    loop = "open('began', 'w')\nwhile not os.path.exists('end'):\n    time.sleep(0.01)"
+    run = cli.start("run", cli.script(CUDA + loop), *ON_GPU, "--json")
+    wait_until((cli.folder / "began").exists)
+    work = "for _ in range(100):\n    allocate(2**22), time.sleep(0.01)"
+    gpus.start_another_job(0, f"{work}\nopen({str(cli.folder / 'end')!r}, 'w')\ntime.sleep(60)")
+    (cell,) = json.loads(run.communicate()[0])["cells"]
+    assert (cell["verdict"], cell["gpu"]) == ("inconclusive", None)
+
+
+@pytest.mark.parametrize(
+    ("keep", "memory", "status", "verdict"),
+    [
+        (True, 16 * GIB, "ok", "leak"),
+        (True, 700 * MIB, "memory_limit", "leak"),
+        (False, 16 * GIB, "ok", "inconclusive"),
+    ],
+)
+def test_a_pool_with_no_counter_shows_a_leak_by_its_stairs_and_never_shows_that_there_is_none(
+    cli, gpus, keep, memory, status, verdict
+):
+    gpus.add_torch()
+    gpus.install(TURING, memory=memory)
+    source = TENSORS.replace("kept = []", "kept = []\ndel torch.cuda.memory_allocated")
+    cell = cli.cell(cli.script(source), *ON_GPU, f"--set=KEEP={keep}")
+    assert (cell["status"], cell["verdict"], cell["gpu"]["allocator_bytes_per_step"]) == (
+        status,
+        verdict,
+        None,
+    )
+    if keep:
+        assert cell["interval"][0] < 1e6 < cell["interval"][1] < 1.3e6
+    else:
+        assert "its pool could hide up to 1.06 MB a step" in cell["reason"]
+
+
+def test_a_script_that_chooses_its_own_card_stays_on_ours(cli, gpus):
+    gpus.install(TURING, TURING)
+    script = cli.script(f"import os\nos.environ['CUDA_VISIBLE_DEVICES'] = {gpus.uuid(0)!r}\n{RAW_LEAK}")
+    assert cli.cell(script, "--on=current", "--gpu-device=1")["gpu"]["verdict"] == "leak"
+    assert cli.cell(script, "--on=current", status=3)["status"] == "crashed"
+
+
+def test_too_large_a_first_step_is_out_of_memory(cli, gpus):
+    gpus.add_torch()
+    cell = cli.cell(cli.script(TENSORS.replace("250_000", "10**10")), *ON_GPU)
+    assert (cell["status"], cell["verdict"]) == ("memory_limit", "inconclusive")
+    assert "never seen" not in cell["reason"]
+
+
 def test_a_child_per_step_counts_as_using_the_gpu(cli, gpus):
     child = "start(), time.sleep(0.25), os._exit(0)"
     loop = f"for step in range(10):\n    if not os.fork():\n        {child}\n    os.wait()"
@@ -144,8 +197,8 @@ def test_work_on_the_cpu_gets_no_verdict_and_sampling_leaves_the_device_alone(cl
 def test_a_build_that_finds_no_gpu_is_not_measured(cli, gpus):
     gpus.add_torch()
     cli.variables["STAND_IN_CPU_BUILD"] = "1"
-    cell = cli.cell(cli.script(TENSORS), *ON_GPU, status=3)
-    assert (cell["status"], cell["verdict"]) == ("env_failed", None)
+    cell, other = cli.summary(cli.script(TENSORS), cli.script(RAW_IDLE, "raw.py"), *ON_GPU, status=3)["cells"]
+    assert (cell["status"], cell["verdict"], other["verdict"]) == ("env_failed", None, "flat")
     assert "torch cannot use GPU 0 (Tesla T4): it finds no GPU" in cell["reason"]
 
 
@@ -168,9 +221,11 @@ def test_a_card_has_one_cell_at_a_time_even_across_runs(cli, gpus):
     assert {record["trials"][0]["gpu"]["index"] for record in records} == {0, 1}
 
 
-def test_an_idle_card_is_chosen_unless_the_user_chooses(cli, gpus):
+@pytest.mark.parametrize("quirk", ["none", "no-list"])
+def test_an_idle_card_is_chosen_unless_the_user_chooses(cli, gpus, quirk):
     gpus.install(TURING, TURING, TURING)
-    gpus.start_another_job(0)
+    gpus.quirk(quirk)
+    gpus.start_another_job(0, "allocate(2**33), time.sleep(120)")
     script = cli.script(RAW_IDLE)
     assert card_of(cli, cli.cell(script, *ON_GPU)) == 1
     cli.variables["CUDA_VISIBLE_DEVICES"] = "2"
@@ -218,7 +273,11 @@ def test_doctor_says_what_each_card_suits(isolated, gpus, index):
     gpus.install(TURING, AMPERE, HOPPER)
     index.add("tensorflow", "2.3.4")
     lines = [line.split("; ")[-1] for line in isolated("doctor").stdout.splitlines() if "capability" in line]
-    assert lines == ["is not too new for any TensorFlow", "suits tf-2.4 and later", "suits tf-2.12 and later"]
+    assert lines == [
+        "old enough for every target, from tf-1.15 on",
+        "needs tensorflow 2.4 or later, torch 1.12 or later",
+        "needs tensorflow 2.12 or later, torch 2.1 or later",
+    ]
 
 
 @pytest.fixture

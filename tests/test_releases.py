@@ -76,3 +76,27 @@ def test_an_impossible_release_is_refused_with_its_cause(index, choose, target, 
     index.add("native", "2.0", tag="cp37-cp37m-win_amd64")
     with pytest.raises(InputError, match=message):
         choose(target, **adjustments)
+
+
+@pytest.mark.parametrize(
+    ("target", "distribution", "libraries", "extras"),
+    [
+        ("tf-2.0", "tensorflow-gpu", ("cudatoolkit=10.0", "cudnn=7.6"), ()),
+        ("tf-2.10", "tensorflow", ("cudatoolkit=11.2", "cudnn=8.1"), ()),
+        ("tf-2.14.0rc1", "tensorflow", (), ("and-cuda",)),
+    ],
+)
+def test_with_a_gpu_the_gpu_build_and_its_cuda_are_taken(
+    index, choose, target, distribution, libraries, extras
+):
+    for name in ("tensorflow", "tensorflow-cpu", "tensorflow-gpu"):
+        for number in ("2.0.4", "2.10.1", "2.14.0rc1"):
+            index.add(name, number)
+    release = choose(target, gpu=True)
+    assert (release.distribution, release.cuda.libraries, release.cuda.extras) == (
+        distribution,
+        libraries,
+        extras,
+    )
+    with pytest.raises(InputError, match="no GPU support"):
+        choose("tensorflow-cpu==2.10.1", gpu=True)

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeGuard
 
 from packaging.version import InvalidVersion, Version
 
@@ -26,8 +26,13 @@ def find_changes(cells: list[JudgedCell]) -> list[Change]:
     """A version that gave no answer is stepped over, so its neighbours meet."""
     rows: dict[tuple[object, ...], list[tuple[Version, JudgedCell]]] = defaultdict(list)
     for cell in cells:
-        record, environment, judgement = cell.stored.record, cell.stored.record.environment, cell.judgement
-        if environment and environment.package and judgement and judgement.verdict != "inconclusive":
+        record, environment = cell.stored.record, cell.stored.record.environment
+        if (
+            environment
+            and environment.package
+            and not cell.missed_its_gpu
+            and any(map(_is_decided, (cell.host, cell.gpu)))
+        ):
             row = (record.case, record.variant, environment.package, cell.stored.source, cell.gpu is None)
             # An image can hold a package whose version has no place in any order.
             with contextlib.suppress(InvalidVersion):
@@ -42,9 +47,13 @@ def find_changes(cells: list[JudgedCell]) -> list[Change]:
     return changes
 
 
+def _is_decided(judgement: Judgement | None) -> TypeGuard[Judgement]:
+    return judgement is not None and judgement.verdict != "inconclusive"
+
+
 def _compare(before: Judgement | None, after: Judgement | None) -> int:
     """Positive where growth got faster. Threads and descriptors run out first, so they decide first."""
-    if not (before and after) or "inconclusive" in (before.verdict, after.verdict):
+    if not (_is_decided(before) and _is_decided(after)):
         return 0
     for kind in COUNTED:
         old, new = before.count_rates.get(kind, 0), after.count_rates.get(kind, 0)

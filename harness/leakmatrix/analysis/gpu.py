@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 from pandas import DataFrame
 
+from leakmatrix.analysis.pools import read_stairs
 from leakmatrix.analysis.signals import OVERHEAD_FACTOR, Signal, Source, column, kept_since
-from leakmatrix.analysis.trend import median_slope, window_start
-from leakmatrix.analysis.verdict import PRECEDENCE, Judgement, judge_signals
+from leakmatrix.analysis.trend import Series, median_slope, window_start
+from leakmatrix.analysis.verdict import PRECEDENCE, SOURCE_NAMES, Judgement, judge_signals
 from leakmatrix.runs.records import Thresholds
-from leakmatrix.units import KIB, MIB
+from leakmatrix.units import KIB, MIB, format_bytes
 
 COLUMNS: dict[Source, str] = {
     "gpu_allocator": "gpu_allocator_bytes",
@@ -18,7 +19,8 @@ COLUMNS: dict[Source, str] = {
 }
 # An allocator counts to the block. The driver hands out 2 MiB at a time.
 SMALLEST_ALLOCATOR_GROWTH = 2 * KIB
-SMALLEST_DRIVER_GROWTH = 4 * MIB
+DRIVER_PAGE = 2 * MIB
+SMALLEST_DRIVER_GROWTH = 2 * DRIVER_PAGE
 # TensorFlow's pool doubles, so the driver can show twice what the allocator does.
 POOL_FACTOR = 2 * OVERHEAD_FACTOR
 
@@ -41,8 +43,18 @@ def driver_witness(curve: DataFrame) -> Signal | None:
 def late_rate(curve: DataFrame, signal: Signal | None) -> float | None:
     """One witness's slope after warm-up, whatever its shape."""
     steps = column(curve, "step")
-    start = window_start(steps, 1 / 2)
-    return median_slope(steps[start:], signal.values[start:]) if signal and start else None
+    if signal is None or (start := window_start(steps, 1 / 2)) is None:
+        return None
+    if signal.source == "gpu_allocator":
+        return median_slope(steps[start:], signal.values[start:])
+    stairs = read_stairs(steps, signal.values, DRIVER_PAGE) if _is_pooled(curve) else None
+    # Not a median, which would miss a single stair.
+    rise = float((signal.values[-1] - signal.values[start]) / (steps[-1] - steps[start]))
+    return stairs.rate if stairs else rise
+
+
+def _is_pooled(curve: DataFrame) -> bool:
+    return bool(curve["gpu_pooled"].eq(1).any())
 
 
 def judge_gpu(curve: DataFrame, exhausted: bool, thresholds: Thresholds) -> Judgement | None:
@@ -67,15 +79,43 @@ def judge_gpu(curve: DataFrame, exhausted: bool, thresholds: Thresholds) -> Judg
     judgement = judge_signals(curve, rivals, thresholds, "Use a card with more memory" if exhausted else None)
     if allocator or judgement.source is None:
         return judgement
+    if _is_pooled(curve):
+        judgement = _behind_pool(judgement, column(curve, "step"), first)
     if may_be_others and judgement.verdict != "flat":
         reason = (
-            "GPU memory changed, but the driver's figure is device-wide and other jobs may have been "
-            "on the card. Use an idle card, or --backend local, to settle it."
+            "The driver's figure for GPU memory is device-wide, and other jobs may have been on the card. "
+            "Use an idle card, or --backend local, to settle it."
         )
         return replace(judgement, verdict="inconclusive", reason=reason, kinds=[], surely_grows=False)
-    if judgement.verdict in ("flat", "bounded"):
-        return replace(judgement, reason=f"{judgement.reason} Growth inside a framework's pool goes unseen.")
     return judgement
+
+
+def _behind_pool(judgement: Judgement, steps: Series, driver: Signal) -> Judgement:
+    """With no counter to look inside the pool, a level curve does not show that nothing grows."""
+    name = SOURCE_NAMES[driver.source]
+    if stairs := read_stairs(steps, driver.values, DRIVER_PAGE):
+        reason = (
+            f"{name} climbs in stairs that are used up at {format_bytes(stairs.rate)} a step, "
+            f"over steps {stairs.first_step:,} to {stairs.last_step:,}; the framework's pool hides what follows."
+        )
+        return Judgement(
+            "leak",
+            reason,
+            judgement.steps,
+            stairs.rate,
+            stairs.interval,
+            driver.source,
+            ["gpu"],
+            surely_grows=True,
+        )
+    if judgement.verdict == "leak":
+        return judgement
+    unseen = format_bytes(float(driver.values.max()) / judgement.steps)
+    reason = (
+        f"{name} shows no steady growth, but the framework has no counter, and its pool could hide up to "
+        f"{unseen} a step. More steps lower that; a release with a counter, such as tf-2.4, settles it."
+    )
+    return Judgement("inconclusive", reason, judgement.steps, source=driver.source)
 
 
 def never_on_gpu(host: Judgement) -> Judgement:

@@ -24,7 +24,7 @@ from leakmatrix.errors import FULL_DISK_ADVICE, LeakmatrixError, SetupError, des
 from leakmatrix.gpu.cards import Card, local_cards
 from leakmatrix.gpu.suitability import oldest_release_for
 from leakmatrix.matrix.limits import DEFAULT_TIMEOUT, choose_limits
-from leakmatrix.targets.families import TENSORFLOW
+from leakmatrix.targets.families import FAMILIES, TENSORFLOW
 from leakmatrix.targets.index import list_releases
 from leakmatrix.targets.index_settings import IndexSettings
 from leakmatrix.units import GIB, format_bytes, format_limit
@@ -101,11 +101,12 @@ def _gpu_runtime() -> str:
 
 def _describe_card(card: Card) -> str:
     memory = f"{format_limit(card.memory_bytes)}, " if card.memory_bytes else ""
-    oldest = oldest_release_for(TENSORFLOW, card)
-    runs = f"suits tf-{oldest} and later" if oldest else "is not too new for any TensorFlow"
+    oldest = {family.package: oldest_release_for(family, card) for family in FAMILIES}
+    needs = [f"{package} {release} or later" for package, release in oldest.items() if release]
+    runs = f"needs {', '.join(needs)}" if needs else "old enough for every target, from tf-1.15 on"
     return (
         f"{card.label}, {memory}compute capability {card.capability[0]}.{card.capability[1]}, "
-        f"driver {card.driver}, {'in use' if card.processes else 'idle'}; "
+        f"driver {card.driver}, {'in use' if card.is_busy else 'idle'}; "
         f"{'split into MIG instances, which cannot be measured' if card.is_split else runs}"
     )
 

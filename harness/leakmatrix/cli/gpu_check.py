@@ -18,8 +18,8 @@ LOOPS = Path(__file__).parents[1] / "gpu" / "loops"
 DRIVER_LOOP = "cuda_driver"
 BYTES_PER_STEP = 4 * MIB
 TOLERANCE = 0.05
-# A framework's pool grows in steps, and TensorFlow's doubles.
-POOL_RANGE = (0.3, 3.0)
+# A framework's pool grows in stairs, which give the rate only roughly.
+POOL_RANGE = (0.5, 2.0)
 
 
 def check_gpu(arguments: Sequence[str]) -> bool:

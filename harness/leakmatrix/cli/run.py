@@ -92,10 +92,10 @@ def run(
     from leakmatrix.cli.progress import LiveProgress
     from leakmatrix.environments.cache import Cache
     from leakmatrix.environments.tools import Tools
+    from leakmatrix.matrix.card_choice import find_cards
     from leakmatrix.matrix.measure import Request, measure
     from leakmatrix.matrix.placement import place
     from leakmatrix.matrix.plan import cases_of, load_cases, plan_variants
-    from leakmatrix.matrix.sites import find_cards
     from leakmatrix.runs.folder import RunFolder
     from leakmatrix.runs.records import Thresholds
     from leakmatrix.targets.index_settings import IndexSettings

@@ -24,9 +24,7 @@ def activate(
         variables["LD_LIBRARY_PATH"] = os.pathsep.join(
             filter(None, [*libraries, inherited.get("LD_LIBRARY_PATH")])
         )
-    if (folder / "cuda").exists():
-        for compiler in found(f"{NVIDIA_WHEELS}/cuda_nvcc"):
-            variables["XLA_FLAGS"] = (
-                f"--xla_gpu_cuda_data_dir={compiler} {inherited.get('XLA_FLAGS', '')}".strip()
-            )
+    # XLA splits its flags at spaces, and aborts on a piece that it does not know.
+    for toolkit in [path for path in found("cuda") if len(path.split()) == 1]:
+        variables["XLA_FLAGS"] = f"--xla_gpu_cuda_data_dir={toolkit} {inherited.get('XLA_FLAGS', '')}".strip()
     return variables

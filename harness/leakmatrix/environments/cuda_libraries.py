@@ -15,12 +15,20 @@ class CudaLibraries:
     packages: list[str]
 
 
+def _install(prefix: Path, wanted: Sequence[str], tools: Tools) -> None:
+    tools.conda_install(prefix, *wanted)
+    # XLA looks for libdevice.10.bc where NVIDIA's own installer puts it.
+    if not (prefix / "nvvm/libdevice").exists():
+        (prefix / "nvvm").mkdir(exist_ok=True)
+        (prefix / "nvvm/libdevice").symlink_to("../lib")
+
+
 def get_cuda_libraries(wanted: Sequence[str], tools: Tools) -> CudaLibraries:
     try:
         folder = tools.cache.get_or_build(
             "cuda",
             "-".join(wanted).replace("=", ""),
-            build=lambda folder: tools.conda_install(folder / "prefix", *wanted),
+            build=lambda folder: _install(folder / "prefix", wanted, tools),
             is_intact=lambda folder: (folder / "prefix/lib").is_dir(),
             stop=tools.stop,
         )

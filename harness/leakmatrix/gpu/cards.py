@@ -7,6 +7,7 @@ from typing import Any
 from leakmatrix.errors import InputError
 from leakmatrix.probe.nvml import Nvml, NvmlError
 from leakmatrix.runs.records import Gpu
+from leakmatrix.units import GIB
 
 
 class Card(Gpu):
@@ -19,6 +20,11 @@ class Card(Gpu):
     @property
     def label(self) -> str:
         return f"GPU {self.index} ({self.name})"
+
+    @property
+    def is_busy(self) -> bool:
+        """Not every driver lists other users' processes. An idle card keeps a little for itself."""
+        return bool(self.processes) or (self.used_bytes or 0) > max(GIB, (self.memory_bytes or 0) // 20)
 
     def as_record(self) -> Gpu:
         return Gpu.model_validate(self.model_dump())
@@ -81,5 +87,5 @@ def _find(name: str, cards: Sequence[Card]) -> Card:
 
 def least_busy(cards: Sequence[Card]) -> list[Card]:
     """Every idle card, or else the emptiest one: a leak may fill its card, and others' jobs would die."""
-    idle = [card for card in cards if not card.processes]
+    idle = [card for card in cards if not card.is_busy]
     return idle or [max(cards, key=lambda card: (card.memory_bytes or 0) - (card.used_bytes or 0))]

@@ -9,11 +9,8 @@ from leakmatrix.gpu.cards import Card
 
 
 @contextlib.contextmanager
-def lease(cards: Sequence[Card], cache: Cache, stop: threading.Event) -> Iterator[Card | None]:
-    """The first of the cards to be free. None, at once, for work that needs no card."""
-    if not cards:
-        yield None
-        return
+def lease(cards: Sequence[Card], cache: Cache, stop: threading.Event) -> Iterator[Card]:
+    """The first of the cards to be free."""
     by_uuid = {card.uuid: card for card in cards}
     with cache.hold_one("gpus", list(by_uuid), stop) as uuid:
         yield by_uuid[uuid]

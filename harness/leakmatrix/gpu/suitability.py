@@ -38,7 +38,9 @@ values = jax.numpy.ones((64, 64)) @ jax.numpy.ones((64, 64))
 VERIFY = 'assert values.min() == values.max() == 64, "it computes wrong values"\n'
 
 
-def cards_that_run(package: str, version: str, cards: Sequence[Card]) -> list[Card]:
+def cards_that_run(
+    package: str, version: str, cards: Sequence[Card], *, from_index: bool = True
+) -> list[Card]:
     """Raises if the build is known to run on none of them."""
     try:
         release = Version(version)
@@ -46,7 +48,7 @@ def cards_that_run(package: str, version: str, cards: Sequence[Card]) -> list[Ca
         return list(cards)
     # A local version, such as 1.15.5+nv22.12, marks someone's own build against another CUDA.
     build = None if release.local else family_of(package).cuda_build(release)
-    if not (build and build.limit):
+    if not (build and build.limit) or (build.limit.is_index_only and not from_index):
         return list(cards)
     usable = [card for card in cards if card.capability < build.limit.capability]
     if not usable:
@@ -67,12 +69,15 @@ def oldest_release_for(family: Family, card: Card) -> str | None:
 
 def frameworks_in_use(environment: Environment, imported: Collection[str]) -> list[tuple[Family, str]]:
     """With their versions: the target's own, and any other in it that a script imports."""
-    wanted = [family for family in FAMILIES if family.package in (environment.package, *imported)]
+    named = {environment.package, *imported}
+    wanted = [family for family in FAMILIES if named & {family.package, *family.front_ends}]
     found = [(family, installed_version(family.package, environment.packages)) for family in wanted]
     return [(family, version) for family, version in found if version]
 
 
-def try_on_card(site: Site, family: Family, card: Card, memory_limit: int, stop: threading.Event) -> None:
+def try_on_card(
+    site: Site, family: Family, card: Card, memory_limit: int, stop: threading.Event
+) -> SetupError | None:
     """In a process of its own, so that the case still meets a device that nothing has touched."""
     job = Job(
         "/gpu_check.py", PRODUCTS[family.package] + VERIFY, 0, None, memory_limit, TRIAL_SECONDS, card.uuid
@@ -82,7 +87,7 @@ def try_on_card(site: Site, family: Family, card: Card, memory_limit: int, stop:
         raise Interrupted
     ending = next((event for event in events if event["event"] == "exit"), {})
     if ending.get("ending") == "exited" and ending["exit_code"] == 0:
-        return
+        return None
     why = {"memory_limit": "starting it passes --memory-limit", "timeout": "it hangs"}.get(
         ending.get("ending", ""),
         ending.get("detail") or (ending.get("error") or {}).get("message") or "it crashes",
@@ -91,7 +96,7 @@ def try_on_card(site: Site, family: Family, card: Card, memory_limit: int, stop:
     hints = [line.split("] ")[-1][:300] for line in log.splitlines() if "cannot open shared object" in line]
     # TensorRT is optional, and TensorFlow complains of it even when all is well.
     hint = next((f" ({line})" for line in hints if "libnvinfer" not in line), "")
-    raise SetupError(
+    return SetupError(
         f"{family.package} cannot use {card.label}: {why.rstrip('.')}{hint}. "
         f"Check that this is a GPU build that the card and driver {card.driver} can run, or leave out --gpu."
     )

@@ -15,11 +15,12 @@ from leakmatrix.environments.tools import Tools
 from leakmatrix.errors import InputError, Interrupted, LeakmatrixError
 from leakmatrix.files import write_atomically
 from leakmatrix.gpu.leases import lease
+from leakmatrix.matrix.card_choice import Cards
 from leakmatrix.matrix.limits import Limits
 from leakmatrix.matrix.observer import Observer
 from leakmatrix.matrix.placement import Placement
 from leakmatrix.matrix.plan import Variant, cases_of, why_not_applicable
-from leakmatrix.matrix.sites import Cards, Ready, SiteOpener
+from leakmatrix.matrix.sites import Ready, SiteOpener
 from leakmatrix.matrix.trial import TrialRunner
 from leakmatrix.runs.folder import RunFolder
 from leakmatrix.runs.records import Cell, Manifest, Thresholds, cell_id
@@ -50,14 +51,15 @@ def measure(request: Request, folder: RunFolder, tools: Tools, observer: Observe
     )
     builds = [partial(opener.open, target) for target in request.targets]
     outcomes = _in_parallel(builds, BUILDS_AT_ONCE, tools.stop)
-    if all(isinstance(outcome, InputError) for outcome in outcomes):
-        raise InputError("\n".join(dict.fromkeys(map(str, outcomes))))
+    everything = [outcome for by_case in outcomes for outcome in by_case.values()]
+    if all(isinstance(outcome, InputError) for outcome in everything):
+        raise InputError("\n".join(dict.fromkeys(map(str, everything))))
 
     runner = TrialRunner(folder, request.limits, observer, tools.stop)
     cells, work = [], []
     for variant in request.variants:
         for target, by_case in zip(request.targets, outcomes, strict=True):
-            outcome = by_case if isinstance(by_case, LeakmatrixError) else by_case[variant.case.name]
+            outcome = by_case[variant.case.name]
             cell = _store_planned_cell(folder, variant, target, outcome, request.placement)
             cells.append(cell.id)
             if isinstance(outcome, Ready) and not why_not_applicable(
@@ -120,7 +122,8 @@ def _store_planned_cell(
 def _measure_cell(
     runner: TrialRunner, cell: Cell, variant: Variant, ready: Ready, repeat: int, tools: Tools
 ) -> None:
-    with contextlib.suppress(Interrupted), lease(ready.cards, tools.cache, tools.stop) as card:
+    turn = lease(ready.cards, tools.cache, tools.stop) if ready.cards else contextlib.nullcontext()
+    with contextlib.suppress(Interrupted), turn as card:
         while len(cell.trials) < repeat and not tools.stop.is_set():
             runner.run(cell, variant, ready.site, card)
     if cell.trials:

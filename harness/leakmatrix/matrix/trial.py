@@ -81,7 +81,8 @@ class TrialRunner:
                     case {"event": "exit"}:
                         ending = event
                         trial.exit_code, trial.seconds = event["exit_code"], round(event["seconds"], 3)
-        trial.gpu_exhausted = ran_out_of_gpu_memory(ending)
+        if ran_out_of_gpu_memory(ending):
+            trial.gpu_exhausted, trial.device = True, "gpu"
         trial.status, trial.detail = describe_ending(
             ending, job, sampled, in_container=bool(setting.container)
         )

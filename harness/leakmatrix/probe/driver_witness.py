@@ -1,5 +1,6 @@
 """The supervisor's view of the case's card: whose memory the driver shows, and how much."""
 
+import os
 from typing import Dict, List, Optional
 
 from . import proctree
@@ -13,26 +14,27 @@ class DriverWitness:
         self._nvml = Nvml()
         self._card = self._nvml.card(uuid)
         self._strangers = set(self._nvml.processes(self._card) or ())
-        self.has_seen_case = False
+        self.has_seen_child = False
 
-    def look_for_case(self, tree: List[int]) -> None:
+    def look_for_children(self, children: List[int]) -> None:
         """Called between samples too, since a child can come and go within one step."""
-        if not self.has_seen_case:
+        if children and not self.has_seen_child:
             newcomers = set(self._nvml.processes(self._card) or ()) - self._strangers
             # In a container the driver may give the host's process ids, which match none of ours.
-            self.has_seen_case = bool(newcomers) and any(
-                pid in newcomers or proctree.has_loaded(pid, b"libcuda.so") for pid in tree
+            are_foreign = any(not os.path.exists(f"/proc/{pid}") for pid in newcomers)
+            self.has_seen_child = any(
+                pid in newcomers or (are_foreign and proctree.has_loaded(pid, b"libcuda.so"))
+                for pid in children
             )
 
-    def read(self, tree: List[int]) -> Dict[str, Optional[int]]:
-        self.look_for_case(tree)
+    def read(self, tree: List[int], case_has_context: bool) -> Dict[str, Optional[int]]:
         memory, listed = self._nvml.memory(self._card), self._nvml.processes(self._card)
         ours = [listed[pid] for pid in tree if pid in listed] if listed else []
         others = None
         # A driver that lists our processes without their memory also hides those outside the container.
         if listed is not None and None not in ours:
-            could_be_ours = len(ours) or sum(proctree.has_loaded(pid, b"libcuda.so") for pid in tree)
-            others = max(len(self._strangers & set(listed)), len(listed) - could_be_ours)
+            surely_ours = len(ours) or int(case_has_context)
+            others = max(len(self._strangers & set(listed)), len(listed) - surely_ours)
         return {
             "gpu_process_bytes": sum(filter(None, ours)) if ours and None not in ours else None,
             "gpu_device_bytes": memory.used if memory else None,

@@ -11,9 +11,10 @@ import re
 import sys
 from typing import Any, Dict, List, Optional, Tuple
 
-# Whether the framework has worked on a GPU, and the bytes in use there if it can say.
-Reading = Optional[Tuple[bool, Optional[int]]]
+# Whether the framework has worked on the GPU (None if it has not even opened it), and the bytes in use.
+Reading = Tuple[Optional[bool], Optional[int]]
 
+POOLING_MODULES = ("torch", "tensorflow", "jax")
 JAX_BRIDGES = ("jax._src.xla_bridge", "jax._src.lib.xla_bridge", "jax.lib.xla_bridge")
 OUT_OF_MEMORY = re.compile(
     r"CUDA[ _a-z:]*out.of.memory|cudaErrorMemoryAllocation|CU(BLAS|DNN|FFT)_\w*ALLOC_FAILED"
@@ -24,28 +25,34 @@ OUT_OF_MEMORY = re.compile(
 )
 
 
-def _torch() -> Reading:
+def _torch() -> Optional[Reading]:
     cuda: Any = sys.modules.get("torch.cuda")
     if not getattr(cuda, "_initialized", False):
         return None
-    return cuda.max_memory_allocated() > 0, cuda.memory_allocated()
+    # A script may reset the peak, or empty the cache, but seldom both.
+    cached = cuda.memory_reserved() if hasattr(cuda, "memory_reserved") else cuda.memory_cached()
+    return cached + cuda.max_memory_allocated() > 0, cuda.memory_allocated()
 
 
-def _tensorflow() -> Reading:
+def _tensorflow() -> Optional[Reading]:
     context: Any = getattr(sys.modules.get("tensorflow.python.eager.context"), "_context", None)
     if getattr(context, "_context_handle", None) is None:
         return None
-    # Without its CUDA libraries, an old TensorFlow still lists an XLA_GPU and then works on the CPU.
-    if not any("device:GPU:" in name for name in context.devices()):
-        return False, None
+    devices = " ".join(context.devices())
+    if "device:GPU:" not in devices:
+        # Without its CUDA libraries, an old TensorFlow still opens an XLA_GPU and then works on the CPU.
+        return False if "device:XLA_GPU:" in devices else None, None
     config = sys.modules["tensorflow"].config.experimental
     if hasattr(config, "get_memory_info"):
         usage = config.get_memory_info("GPU:0")
         return usage["peak"] > 0, usage["current"]
-    return True, config.get_memory_usage("GPU:0") if hasattr(config, "get_memory_usage") else None
+    if hasattr(config, "get_memory_usage"):
+        current = config.get_memory_usage("GPU:0")
+        return current > 0, current
+    return True, None
 
 
-def _jax() -> Reading:
+def _jax() -> Optional[Reading]:
     backends = [
         backend
         for name in JAX_BRIDGES
@@ -55,7 +62,7 @@ def _jax() -> Reading:
         return None
     cards = [device for backend in backends for device in backend.local_devices() if device.platform == "gpu"]
     if not cards:
-        return False, None
+        return None, None
     # Work is queued, and its memory is taken and given back only as it runs.
     for array in getattr(sys.modules["jax"], "live_arrays", list)():
         array.block_until_ready()
@@ -68,16 +75,20 @@ class AllocatorWitness:
         self._cuda: Optional[ctypes.CDLL] = None
 
     def read(self) -> Dict[str, Any]:
-        """`on_gpu` is None where nothing in this process can tell."""
-        readings: List[Tuple[bool, Optional[int]]] = []
+        readings: List[Reading] = []
         for framework in (_torch, _tensorflow, _jax):
             # A counter that fails is unknown. It must not end the case.
             with contextlib.suppress(Exception):
                 readings.extend(filter(None, [framework()]))
         counts = [count for _, count in readings if count is not None]
+        uses = [used for used, _ in readings if used is not None]
+        has_context = any(uses) or self._has_context()
         return {
             "gpu_allocator_bytes": int(sum(counts)) if counts else None,
-            "on_gpu": any(used for used, _ in readings) if readings else self._has_context() or None,
+            "gpu_pooled": int(has_context and any(name in sys.modules for name in POOLING_MODULES)),
+            "has_context": has_context,
+            # A framework's word comes first: it can hold a context and still work on the CPU.
+            "on_gpu": any(uses) if uses else has_context,
         }
 
     def _has_context(self) -> bool:

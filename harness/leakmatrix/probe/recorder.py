@@ -20,6 +20,7 @@ from typing import Any, Dict, Optional
 from . import instrument, linux
 from .allocators import Malloc, Pymalloc
 from .frameworks import AllocatorWitness, is_out_of_gpu_memory
+from .visibility import pin_visible_devices
 
 # The gap between samples is a share of the steps so far, so a loop cut short at any point has a
 # usable curve. Within these bounds it is as narrow as the time that a sample costs allows.
@@ -163,6 +164,7 @@ def _print_script_traceback(error: BaseException, path: str) -> None:
 def main() -> None:
     linux.die_with_parent()
     linux.volunteer_for_oom_kill()
+    pin_visible_devices()
     channel = Channel(int(sys.argv[2]))
     job = channel.read_job()
     recorder = Recorder(channel, job["max_steps"], bool(job["gpu"]))

@@ -103,7 +103,7 @@ class Supervisor:
             if now >= next_poll:
                 tree = proctree.descendants(os.getpid())
                 if self._driver:
-                    self._driver.look_for_case(tree)
+                    self._driver.look_for_children([pid for pid in tree if pid != self._case.pid])
                 headroom = self._job["memory_limit"] - self._memory_in_use(tree)
                 if headroom < 0:
                     return "memory_limit"
@@ -160,7 +160,7 @@ class Supervisor:
         children = [pid for pid in proctree.descendants(os.getpid()) if pid != self._case.pid]
         sample.update(proctree.snapshot(self._case.pid, children))
         if self._job["gpu"]:
-            self._add_gpu(sample, [self._case.pid, *children])
+            self._add_gpu(sample, children)
         # The recorder sees a child's CPU time only after waiting for it.
         children_cpu = proctree.cpu_seconds(children)
         if self._children_cpu_at_start is None:
@@ -170,13 +170,12 @@ class Supervisor:
         if sample["anon_bytes"]:
             self._outbox.send({"event": "sample", "sample": sample})
 
-    def _add_gpu(self, sample: Dict[str, Any], tree: List[int]) -> None:
+    def _add_gpu(self, sample: Dict[str, Any], children: List[int]) -> None:
+        on_gpu, has_context = sample.pop("on_gpu"), sample.pop("has_context")
         if self._driver:
-            sample.update(self._driver.read(tree))
-        # A framework's word comes first: it can hold a context and still work on the CPU.
-        on_gpu = sample.pop("on_gpu")
-        if on_gpu is None:
-            on_gpu = self._driver is not None and self._driver.has_seen_case
+            self._driver.look_for_children(children)
+            sample.update(self._driver.read([self._case.pid, *children], has_context))
+            on_gpu = on_gpu or self._driver.has_seen_child
         if on_gpu and not self._is_on_gpu:
             self._is_on_gpu = True
             self._outbox.send({"event": "on_gpu"})

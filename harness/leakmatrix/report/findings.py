@@ -70,9 +70,17 @@ def _about_variant(name: str, cells: dict[str, JudgedCell], defaults: dict[str, 
     return f"The {name} variant {'; '.join(filter(None, [*clauses, _by_verdict(surprises)]))}."
 
 
+def _without_growth(cell: JudgedCell) -> str:
+    """A cell that is undecided about one memory can still differ in the other."""
+    decided = [part for part in (cell.gpu, cell.host) if part and part.verdict != "inconclusive"]
+    if _verdict(cell) != "inconclusive" or not decided:
+        return "none"
+    return f"{decided[0].verdict} {'on the GPU' if decided[0] is cell.gpu else 'on the host'}"
+
+
 def describe_change(change: Change) -> str:
     older, newer = change.older.stored.record, change.newer.stored.record
-    before, after = (growth(cell) or "none" for cell in (change.older, change.newer))
+    before, after = (growth(cell) or _without_growth(cell) for cell in (change.older, change.newer))
     versions = f"from {older.version} to {newer.version}"
     return f"{change.direction.capitalize()} {versions}: growth a step goes from {before} to {after}."
 

@@ -30,7 +30,13 @@ CURVE_COLUMNS = (
     "fds",
 )
 # Only in the curves of trials that had a GPU.
-GPU_COLUMNS = ("gpu_allocator_bytes", "gpu_process_bytes", "gpu_device_bytes", "gpu_other_processes")
+GPU_COLUMNS = (
+    "gpu_allocator_bytes",
+    "gpu_process_bytes",
+    "gpu_device_bytes",
+    "gpu_other_processes",
+    "gpu_pooled",
+)
 # Only settings that change memory use are stored; any other could hold a secret.
 MEMORY_VARIABLES = re.compile(
     r"MALLOC_\w+|GLIBC_TUNABLES|LD_PRELOAD|PYTHONMALLOC|\w+_NUM_THREADS|OPENBLAS_(CORETYPE|L2_SIZE)"

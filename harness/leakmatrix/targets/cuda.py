@@ -11,6 +11,8 @@ class CardLimit:
     capability: tuple[int, int]
     # Why, and what to do instead.
     explanation: str
+    # Whether builds from elsewhere, which may have another CUDA under the same version, are exempt.
+    is_index_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,4 +58,19 @@ TENSORFLOW_BUILDS = (
 JAX_BUILDS = (
     CudaBuild("0.4.26"),
     CudaBuild(extras=("cuda12",)),
+)
+TORCH_BUILDS = tuple(
+    CudaBuild(
+        before,
+        limit=CardLimit(
+            capability,
+            f"the index's wheel has no code for {cards} and later cards. Choose torch {before} or later",
+            is_index_only=True,
+        ),
+    )
+    for before, capability, cards in (
+        ("1.12", (8, 0), "Ampere"),
+        ("2.1", (9, 0), "Hopper"),
+        ("2.7", (10, 0), "Blackwell"),
+    )
 )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from packaging.version import Version
 
-from leakmatrix.targets.cuda import JAX_BUILDS, TENSORFLOW_BUILDS, CudaBuild
+from leakmatrix.targets.cuda import JAX_BUILDS, TENSORFLOW_BUILDS, TORCH_BUILDS, CudaBuild
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Family:
     cpu_builds: Mapping[str, str] = field(default_factory=dict)
     # The first that covers a release applies. A release with none brings its own CUDA.
     cuda_builds: tuple[CudaBuild, ...] = ()
+    # Modules that import this framework for a script.
+    front_ends: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -35,10 +37,12 @@ TENSORFLOW = Family(
     nightly="tf-nightly",
     cpu_builds={"tensorflow": "tensorflow-cpu", "tf-nightly": "tf-nightly-cpu"},
     cuda_builds=TENSORFLOW_BUILDS,
+    front_ends=("keras", "tf_keras"),
     # Keras 3 would otherwise follow ~/.keras/keras.json to a backend that is not installed.
     variables={"KERAS_BACKEND": "tensorflow"},
 )
-FAMILIES = (TENSORFLOW, Family("torch"), Family("jax", cuda_builds=JAX_BUILDS))
+TORCH = Family("torch", cuda_builds=TORCH_BUILDS)
+FAMILIES = (TENSORFLOW, TORCH, Family("jax", cuda_builds=JAX_BUILDS))
 
 
 def family_of(distribution: str) -> Family:
