@@ -1,10 +1,11 @@
 """Times `nox -s tf-2.0 tf-2.3` against the time that its cases' own processes took.
 
-Run it with nox on PATH, after one run has filled the cache: `python benchmarks/main_job.py`.
+Run it with nox on PATH, after one run has filled the cache: `python benchmarks/main_job.py [RUN OPTIONS]`.
 """
 
 import json
 import subprocess
+import sys
 import tempfile
 import time
 from datetime import datetime
@@ -24,7 +25,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as run:
         began = time.monotonic()
         subprocess.run(
-            ["nox", "-s", "tf-2.0", "tf-2.3", "--", "--out", run], cwd=Path(__file__).parents[1], check=True
+            ["nox", "-s", "tf-2.0", "tf-2.3", "--", "--out", run, *sys.argv[1:]],
+            cwd=Path(__file__).parents[1],
+            check=True,
         )
         wall = time.monotonic() - began
         trials = [

@@ -8,6 +8,7 @@ import sys
 import pytest
 import uv
 
+from conftest import Cli
 from leakmatrix.cases.script import builtin_cases
 from leakmatrix.targets.index_settings import IndexSettings
 from support import ROOT
@@ -46,13 +47,34 @@ def test_repeated_fit_leaks_on_2_0_and_not_on_2_3(cli):
     assert "tensorflow-cpu" in cli.environment(new)["packages"]
 
 
-@pytest.mark.full
-def test_the_main_job_agrees_with_the_known_leaks(cli):
+def run_main_job(cli, backend):
     cli.program = [sys.executable, "-m", "nox", "--noxfile", str(ROOT / "noxfile.py")]
-    cli("-s", "tf-2.0", "tf-2.3", "--", "--out", cli.folder / "run")
-    cells = json.loads((cli.folder / "run/summary.json").read_text())["cells"]
-    assert len(cells) == 2 * len(EXPECTED)
-    for cell in cells:
+    cli("-s", "tf-2.0", "tf-2.3", "--", "--backend", backend, "--out", cli.folder / backend)
+    cells = json.loads((cli.folder / backend / "summary.json").read_text())["cells"]
+    assert [cell["backend"] for cell in cells] == [backend] * 2 * len(EXPECTED)
+    return cells
+
+
+@pytest.fixture(scope="module")
+def local_cells(tmp_path_factory):
+    return run_main_job(Cli(tmp_path_factory.mktemp("main")), "local")
+
+
+@pytest.mark.full
+def test_containers_give_the_local_verdicts_and_rates(docked, local_cells):
+    for cell, local in zip(run_main_job(docked, "docker"), local_cells, strict=True):
+        # A few hundred bytes a step can fall on either side of what is told from noise.
+        assert cell["verdict"] == local["verdict"] or {cell["verdict"], local["verdict"]} == {
+            "flat",
+            "trickle",
+        }
+        if local["verdict"] == "leak":
+            assert cell["bytes_per_step"] == pytest.approx(local["bytes_per_step"], rel=0.1)
+
+
+@pytest.mark.full
+def test_the_main_job_agrees_with_the_known_leaks(local_cells):
+    for cell in local_cells:
         row = cell["case"], cell["variant"]
         expected = EXPECTED[row][cell["target"] == "tf-2.3"]
         if expected is NO_LEAK:

@@ -96,7 +96,7 @@ def _behind_pool(judgement: Judgement, steps: Series, driver: Signal) -> Judgeme
     if stairs := read_stairs(steps, driver.values, DRIVER_PAGE):
         reason = (
             f"{name} climbs in stairs that are used up at {format_bytes(stairs.rate)} a step, "
-            f"over steps {stairs.first_step:,} to {stairs.last_step:,}; the framework's pool hides what follows."
+            f"over steps {stairs.first_step:,} to {stairs.last_step:,}; the pool hides what follows."
         )
         return Judgement(
             "leak",

@@ -3,7 +3,7 @@
 import signal
 
 from leakmatrix.backends.protocol import Event, Job
-from leakmatrix.runs.records import Status
+from leakmatrix.runs.records import Container, Status
 from leakmatrix.units import format_limit
 
 
@@ -15,7 +15,7 @@ def ran_out_of_gpu_memory(ending: Event | None) -> bool:
 
 
 def describe_ending(
-    ending: Event | None, job: Job, sampled: bool, *, in_container: bool
+    ending: Event | None, job: Job, sampled: bool, container: Container | None
 ) -> tuple[Status, str | None]:
     def before_the_loop(advice: str) -> str:
         return "." if sampled else f" before the loop began. {advice}."
@@ -40,7 +40,7 @@ def describe_ending(
             return "skipped", "It was interrupted."
     if ran_out_of_gpu_memory(ending):
         return "memory_limit", f"It ran out of GPU memory{before_the_loop('Use a card with more free')}"
-    if crash := _describe_crash(ending, in_container):
+    if crash := _describe_crash(ending, container):
         return "crashed", crash
     if sampled:
         return "ok", None
@@ -50,10 +50,10 @@ def describe_ending(
     )
 
 
-def _describe_crash(ending: Event, in_container: bool) -> str | None:
+def _describe_crash(ending: Event, container: Container | None) -> str | None:
     match ending:
         case {"error": {"type": name, "message": message}}:
-            return f"The script raised {name}: {message}".rstrip(":. ") + f". {_advice(name, in_container)}"
+            return f"The script raised {name}: {message}".rstrip(":. ") + f". {_advice(name, container)}"
         case {"exit_code": int(code)} if code < 0:
             return f"The script was ended by signal {-code} ({signal.strsignal(-code)}). See the log."
         case {"exit_code": int(code)} if code > 0:
@@ -61,11 +61,11 @@ def _describe_crash(ending: Event, in_container: bool) -> str | None:
     return None
 
 
-def _advice(error: str, in_container: bool) -> str:
+def _advice(error: str, container: Container | None) -> str:
     if error == "ModuleNotFoundError":
-        return f"Add its package with --with{', or your own module with --include' if in_container else ''}."
-    if in_container and error == "FileNotFoundError":
+        return f"Add its package with --with{', or your own module with --include' if container else ''}."
+    if container and error == "FileNotFoundError":
         return "Copy your files into the container with --include."
-    if in_container and error in ("URLError", "gaierror", "ConnectionError"):
+    if container and not container.network and error in ("URLError", "gaierror", "ConnectionError"):
         return "A container has no network without --network."
     return "See the log."

@@ -83,8 +83,6 @@ class TrialRunner:
                         trial.exit_code, trial.seconds = event["exit_code"], round(event["seconds"], 3)
         if ran_out_of_gpu_memory(ending):
             trial.gpu_exhausted, trial.device = True, "gpu"
-        trial.status, trial.detail = describe_ending(
-            ending, job, sampled, in_container=bool(setting.container)
-        )
+        trial.status, trial.detail = describe_ending(ending, job, sampled, setting.container)
         self.folder.save_cell(cell)
         return trial

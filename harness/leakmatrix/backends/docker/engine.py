@@ -77,7 +77,10 @@ def _explain_silence(error: BaseException) -> EngineError:
     if isinstance(error, FileNotFoundError | ConnectionRefusedError):
         return NoEngine(f"{engine} is not running. Start it, or point DOCKER_HOST at one.")
     why = re.sub(r"^\[Errno \w+\] ", "", without_credentials(str(error))).rstrip(".") or "no answer"
-    advice = "Check that `ssh` reaches it without asking" if address.startswith("ssh:") else "Check on it"
+    advice = "Check that it is up"
+    if address.startswith("ssh:"):
+        # The SDK reads ~/.ssh/config, but overrides its Port.
+        advice = "Check that `ssh` reaches it without asking, and put any port but 22 in the address"
     return EngineError(f"{engine} cannot be reached: {why}. {advice}.")
 
 
