@@ -108,7 +108,7 @@ def tests(session: nox.Session) -> None:
 
 @nox.session(default=False, allow_parallel=False)
 def full(session: nox.Session) -> None:
-    """Run the slow checks: the main job, and every case on every TensorFlow line."""
+    """Run the slow checks: the main job on both backends, every TensorFlow line, and the GPU builds."""
     install(session, "test")
     session.run("pytest", "-m", "full", *session.posargs)
 

@@ -12,7 +12,7 @@ Fix: cap the buffer. Storing uint8 makes a frame four times smaller, but does no
 # needs = "tensorflow>=1.15"
 # steps = "STEPS"
 # links = ["https://github.com/ageron/handson-ml/issues/119"]
-# variants.ring = { CAPACITY = 100 }
+# variants.ring = { CAPACITY = 100, STEPS = 800 }
 # variants.uint8 = { FRAME_DTYPE = "uint8" }
 # ///
 
