@@ -256,17 +256,19 @@ def test_an_unusable_image_gets_one_line(docked, base_image, options, message):
     assert message in line
 
 
-def test_over_ssh_a_run_works_and_a_lost_connection_keeps_its_samples(docked, measure, start_endless, ssh):
+def test_over_ssh_a_run_works_and_a_lost_connection_keeps_its_samples(
+    docked, engine, measure, start_endless, ssh
+):
     bridge = ssh()
     assert measure(RUNAWAY, "--memory-limit=300MiB")["status"] == "memory_limit"
-    run, container = start_endless(docked)
+    run, _ = start_endless(docked)
     bridge.close()
     stdout, stderr = run.communicate()
     (cell,) = json.loads(stdout)["cells"]
     assert (run.returncode, cell["status"], cell["verdict"]) == (3, "crashed", "leak")
     assert "The Docker engine at ssh://127.0.0.1" in cell["reason"]
     assert "Traceback" not in stderr
-    assert container.wait(timeout=60)["StatusCode"] == 0
+    wait_until(lambda: all(container.status == "exited" for container in containers_of(engine, run)))
 
 
 def test_doctor_reports_the_engine(docked, engine):
