@@ -151,7 +151,11 @@ def test_an_endless_loop_is_shortened(probe):
 
 def test_an_exception_shows_only_the_scripts_frames_and_keeps_the_samples(probe):
     result = probe("for step in range(20):\n    1 / (12 - step)\n")
-    assert result.exit["error"] == {"type": "ZeroDivisionError", "message": "division by zero"}
+    assert result.exit["error"] == {
+        "type": "ZeroDivisionError",
+        "message": "division by zero",
+        "out_of_gpu_memory": False,
+    }
     assert 'script.py", line 2' in result.log
     assert result.log.count("File ") == 1
     assert result.curve.step.iloc[-1] == 12
