@@ -21,6 +21,7 @@ def allocate(size):
     if cuda.cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(size)):
         raise RuntimeError("CUDA out of memory. Tried to allocate %d bytes" % size)
 """
+RAW_LEAK = CUDA + "start()\nfor step in range(100):\n    allocate(4 * 2**20)\n"
 # A caching allocator whose pool doubles. Like the real one, it takes the device when it is first used.
 TORCH = {
     "torch/cuda.py": CUDA

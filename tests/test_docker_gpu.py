@@ -11,12 +11,11 @@ import docker
 import pytest
 
 from leakmatrix.units import MIB
-from stand_in_gpu import CUDA, TURING
+from stand_in_gpu import RAW_LEAK, TURING
 from support import wait_until
 
 pytestmark = pytest.mark.full
 
-RAW_LEAK = CUDA + "start()\nfor step in range(100):\n    allocate(4 * 2**20)\n"
 # Like the real hook, it puts the driver into the container, with the cards that the engine names.
 HOOK = """#!{python}
 import json, pathlib, shutil, sys

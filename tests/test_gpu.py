@@ -9,11 +9,10 @@ import pytest
 
 from leakmatrix.probe.frameworks import is_out_of_gpu_memory
 from leakmatrix.units import GIB, MIB
-from stand_in_gpu import AMPERE, CUDA, HOPPER, TURING
+from stand_in_gpu import AMPERE, CUDA, HOPPER, RAW_LEAK, TURING
 from support import IDLE, LEAKING, ROOT, Page, wait_until
 
 ON_GPU = "--on", "current", "--gpu"
-RAW_LEAK = CUDA + "start()\nfor step in range(100):\n    allocate(4 * 2**20)\n"
 RAW_IDLE = CUDA + "start()\nfor step in range(100):\n    pass\n"
 TENSORS = """
 import torch

@@ -104,10 +104,11 @@ class AllocatorWitness:
 
 def is_out_of_gpu_memory(error: BaseException) -> bool:
     """Libraries wrap the error in their own, so its causes count too."""
-    cause: Optional[BaseException] = error
+    # Bounded, because causes can form a cycle.
     for _ in range(10):
-        if cause is not None:
-            if OUT_OF_MEMORY.search(f"{type(cause).__name__}: {cause}"):
-                return True
-            cause = cause.__cause__
+        if OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}"):
+            return True
+        if error.__cause__ is None:
+            break
+        error = error.__cause__
     return False
