@@ -1,0 +1,1 @@
+"""Reading memory curves that were recorded elsewhere."""
