@@ -5,7 +5,6 @@
 #     "docker[ssh]>=7.2",
 #     "filelock>=3.16",
 #     "jinja2>=3.1",
-#     "matplotlib>=3.9",
 #     "numpy>=2.0",
 #     "packaging>=24.2",
 #     "pandas>=2.2",
@@ -16,7 +15,6 @@
 #     "pypi-simple>=1.8",
 #     "requests>=2.32",
 #     "rich>=13.9",
-#     "scipy>=1.13",
 #     "typer>=0.29",
 #     "uv>=0.13.15,<0.14",
 # ]
@@ -46,7 +44,7 @@ nox.manifest._normalize_arg = str
 nox.options.default_venv_backend = "uv"
 
 # nox turns on every library's debug messages.
-for library in ("matplotlib", "PIL", "urllib3", "docker", "filelock", "chardet", "charset_normalizer"):
+for library in ("urllib3", "docker", "filelock", "chardet", "charset_normalizer"):
     logging.getLogger(library).setLevel(logging.WARNING)
 
 statuses: dict[str, int] = {}
@@ -111,6 +109,13 @@ def full(session: nox.Session) -> None:
     """Run the slow checks: the main job on both backends, every TensorFlow line, and the GPU builds."""
     install(session, "test")
     session.run("pytest", "-m", "full", *session.posargs)
+
+
+@nox.session(default=False, allow_parallel=False)
+def bench(session: nox.Session) -> None:
+    """Score the verdicts beside psleak and mprof. curves, programs, corpus or overhead may follow `--`."""
+    install(session, "test")
+    session.run("python", "benchmarks/verdicts.py", *session.posargs)
 
 
 @nox.session(allow_parallel=False)

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import textwrap
 import threading
-from pathlib import Path
 
 import docker
 import pytest
@@ -108,7 +107,6 @@ def isolated(cli, index, old_python):
     cli.variables |= {
         "XDG_CACHE_HOME": str(cli.cache.parent),
         "XDG_CONFIG_HOME": str(cli.folder / "config"),
-        "MPLCONFIGDIR": os.environ.get("MPLCONFIGDIR", str(Path.home() / ".cache" / "matplotlib")),
         "PIP_CONFIG_FILE": os.devnull,
         "UV_DEFAULT_INDEX": index.url,
         "UV_HTTP_RETRIES": "0",

@@ -5,6 +5,7 @@ import ast
 import pytest
 
 from leakmatrix.cases.script import LARGEST_SCRIPT, builtin_cases, load_case
+from leakmatrix.cases.stepping import StepOptions
 from leakmatrix.errors import InputError
 from leakmatrix.matrix.plan import load_cases, plan_variants
 from support import IDLE
@@ -25,12 +26,16 @@ for step in range(STEPS):
 
 @pytest.fixture
 def load(tmp_path):
-    def write_and_load(content, **options):
+    def write_and_load(content):
         path = tmp_path / "my script.py"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_case(str(path), **options)
+        return load_case(str(path))
 
     return write_and_load
+
+
+def plan(cases, variants, assignments, steps=None):
+    return plan_variants(cases, variants, assignments, steps, StepOptions())
 
 
 def constants_of(variant):
@@ -51,29 +56,24 @@ def constants_of(variant):
     ids=["bom", "crlf", "cr", "tabs-and-trailing-spaces", "latin-1"],
 )
 def test_a_script_reads_the_same_however_it_was_saved(load, saved):
-    (variant,) = plan_variants([load(saved)], ["small"], [], None)
+    (variant,) = plan([load(saved)], ["small"], [])
     assert constants_of(variant) == ("café", 1, 5)
 
 
 def test_set_wins_over_the_variant_and_steps_can_lengthen_a_declared_loop(load):
-    (variant,) = plan_variants([load(SCRIPT)], ["small"], ["SIZE=[1, 2]", "NAME=uint8"], 90)
+    (variant,) = plan([load(SCRIPT)], ["small"], ["SIZE=[1, 2]", "NAME=uint8"], 90)
     assert constants_of(variant) == ("uint8", [1, 2], 90)
 
 
 def test_a_set_value_is_never_run_as_code(load):
-    (variant,) = plan_variants([load(SCRIPT)], ["default"], ["NAME=exit(3)"], None)
+    (variant,) = plan([load(SCRIPT)], ["default"], ["NAME=exit(3)"])
     assert constants_of(variant)[0] == "exit(3)"
 
 
 def test_changing_a_constant_of_several_lines_keeps_line_numbers(load):
     case = load("SIZES = [\n    1,\n    2,\n]\n" + IDLE)
-    (variant,) = plan_variants([case], ["default"], ["SIZES=3"], None)
-    assert ast.parse(variant.source).body[1].lineno == case.loop_line == 5
-
-
-def test_the_loop_is_the_outermost_one_wherever_it_stands(load):
-    assert load("def main():\n    while True:\n        for _ in []: pass\nmain()").loop_line == 2
-    assert load(IDLE + IDLE, loop_line=3).loop_line == 3
+    (variant,) = plan([case], ["default"], ["SIZES=3"])
+    assert ast.parse(variant.source).body[1].lineno == variant.step_plan.first.loop_line == 5
 
 
 @pytest.mark.parametrize(
@@ -81,8 +81,8 @@ def test_the_loop_is_the_outermost_one_wherever_it_stands(load):
     [
         ("x = 1\nfor step in range(3)\n    pass", "syntax error on line 2"),
         (IDLE + "return", "syntax error on line 3"),
-        ("", "no `for` or `while` loop"),
-        (IDLE + IDLE, "loops on lines 1, 3"),
+        (SCRIPT.replace("# [tool", '# dependencies = ["numpy=1"]\n# [tool'), "dependencies"),
+        (SCRIPT.replace("# [tool", '# requires-python = "3.8"\n# [tool'), "requires-python"),
         (b"\x7fELF\x00\xff\xfe", "not readable as Python"),
         (SCRIPT.encode("utf-16"), "Save it as UTF-8"),
         (b"#" * (LARGEST_SCRIPT + 1), "is over 2 MiB"),
@@ -104,7 +104,7 @@ def test_scripts_with_one_name_stay_apart(tmp_path):
     for path in paths:
         path.parent.mkdir()
         path.write_text(IDLE)
-    assert len({case.name for case in load_cases([*map(str, paths), str(paths[0])], None)}) == 2
+    assert len({case.name for case in load_cases([*map(str, paths), str(paths[0])])}) == 2
 
 
 @pytest.mark.parametrize("name", builtin_cases())
@@ -112,9 +112,5 @@ def test_a_built_in_case_explains_itself_and_stands_alone(name):
     case = load_case(name)
     assert all(label in case.description for label in ("Pattern:", "Cause:", "Fix:"))
     assert case.metadata.links
-    assert (
-        len({variant.source for variant in plan_variants([case], ["all"], [], None)})
-        == len(case.variants)
-        > 1
-    )
+    assert len({variant.source for variant in plan([case], ["all"], [])}) == len(case.variants) > 1
     assert "import leakmatrix" not in case.source

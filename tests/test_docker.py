@@ -206,18 +206,20 @@ def test_clean_removes_orphans_and_our_images_and_nothing_else(isolated, docked,
 
 def test_auto_contains_built_in_cases_and_leaves_users_scripts_local(isolated, docked, engine, index):
     index.add("tensorflow", "2.0.0")
+    index.add("numpy", "1.0", source="raise ImportError('no real numpy')")
     try:
         cells = isolated.summary("keras_repeated_fit", isolated.script(IDLE), "--on=tf-2.0", status=3)[
             "cells"
         ]
         assert [cell["backend"] for cell in cells] == ["docker", "local"]
-        assert "numpy" in cells[0]["reason"]
+        assert "no real numpy" in cells[0]["reason"]
     finally:
         remove_images(isolated, engine)
 
 
 def test_a_package_that_does_not_import_on_the_base_is_named(isolated, docked, index):
     index.add("tensorflow", "2.0.0", source=f"open({sys.executable!r})")
+    index.add("numpy", "1.0")
     arguments = "run", "keras_repeated_fit", "--on=tf-2.0"
     assert (
         "Running tf-2.0 locally. `import tensorflow` works on this" in isolated(*arguments, status=3).stderr

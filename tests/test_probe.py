@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from leakmatrix.backends.local import run_probe
 from leakmatrix.backends.protocol import Job
 from leakmatrix.cases.script import load_case
+from leakmatrix.cases.stepping import StepOptions, plan_steps
 from leakmatrix.probe import allocators, outbox, proctree
 from leakmatrix.runs.records import CURVE_COLUMNS
 from leakmatrix.units import GIB, MIB
@@ -38,8 +39,9 @@ def events(request, tmp_path, old_python):
         path = tmp_path / "script.py"
         path.write_text(textwrap.dedent(source))
         case = load_case(str(path))
+        line = plan_steps(case.source, path.name, StepOptions()).first.loop_line
         settings = {"max_steps": None, "memory_limit": GIB, "timeout": 60} | settings
-        job = Job(str(path), case.source, case.loop_line, **settings)
+        job = Job(str(path), case.source, line, timed_loops=(line,), **settings)
         return run_probe(python, dict(os.environ), job, stop or threading.Event())
 
     return start
@@ -69,13 +71,14 @@ def test_every_column_is_read(probe):
     curve = probe("for step in range(20): pass").curve
     assert set(curve.columns) == set(CURVE_COLUMNS)
     assert curve.notna().all(axis=None)
-    assert list(curve.step) == list(range(21))
+    assert list(curve.step[:10]) == list(range(10))
+    assert curve.step.iloc[-1] == 20
 
 
 def test_the_probe_does_not_grow(probe):
     curve = probe("for step in range(2_000_000): pass").curve
     settled = curve[curve.step > 1000].iloc[:-1]
-    assert len(settled) > 80
+    assert len(settled) > 30
     assert settled.python_blocks.iloc[-1] == settled.python_blocks.iloc[0]
     assert settled.pymalloc_bytes.iloc[-1] == settled.pymalloc_bytes.iloc[0]
     assert settled.malloc_bytes.iloc[-1] == settled.malloc_bytes.iloc[0]
@@ -154,6 +157,7 @@ def test_an_exception_shows_only_the_scripts_frames_and_keeps_the_samples(probe)
     assert result.exit["error"] == {
         "type": "ZeroDivisionError",
         "message": "division by zero",
+        "is_about_step": False,
         "out_of_gpu_memory": False,
     }
     assert 'script.py", line 2' in result.log

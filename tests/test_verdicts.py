@@ -1,12 +1,11 @@
 """Verdicts on curves of known shape."""
 
 import numpy as np
-import pandas
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leakmatrix.analysis.verdict import judge_curve
+from leakmatrix.analysis.verdict import Context, judge_curve
 from leakmatrix.runs.records import CURVE_COLUMNS, Thresholds
 from leakmatrix.units import KIB, MIB
 
@@ -19,14 +18,22 @@ def make_curve(live=lambda step: 0 * step, last=1000, cpu_per_step=0.05, **colum
     while steps[-1] < last:
         steps.append(min(last, steps[-1] + max(1, steps[-1] // 12)))
     step = np.array(steps, dtype=float)
-    curve = pandas.DataFrame(0.0, index=range(len(step)), columns=CURVE_COLUMNS)
-    malloc = 5e7 + live(step)
-    curve = curve.assign(step=step, cpu_seconds=step * cpu_per_step, malloc_bytes=malloc, anon_bytes=malloc)
-    return curve.assign(**{name: curve[name] + values(step) for name, values in columns.items()})
+    malloc, seconds = 5e7 + live(step), step * cpu_per_step
+    curve = dict.fromkeys(CURVE_COLUMNS, 0 * step)
+    curve |= {
+        "step": step,
+        "seconds": seconds,
+        "cpu_seconds": seconds,
+        "malloc_bytes": malloc,
+        "anon_bytes": malloc,
+    }
+    return curve | {name: curve[name] + values(step) for name, values in columns.items()}
 
 
-def judge(*arguments, status="ok", **options):
-    return judge_curve(make_curve(*arguments, **options), status, THRESHOLDS)
+def judge(*arguments, limit_advice=None, **options):
+    return judge_curve(
+        make_curve(*arguments, **options), Context(THRESHOLDS, memory=10**10, limit_advice=limit_advice)
+    )
 
 
 def noise(step, size, seed=0):
@@ -115,11 +122,11 @@ def test_too_few_steps_say_what_would_settle_it():
 
 
 def test_no_samples_give_no_verdict():
-    assert judge_curve(make_curve().iloc[:0], "crashed", THRESHOLDS) is None
+    assert judge_curve(dict.fromkeys(CURVE_COLUMNS, np.array([])), Context(THRESHOLDS)) is None
 
 
 def test_a_cell_that_reached_the_limit_is_never_called_flat():
-    assert judge(status="memory_limit").verdict == "inconclusive"
+    assert judge(limit_advice="Raise it").verdict == "inconclusive"
 
 
 def test_live_bytes_give_the_rate_when_resident_memory_agrees():

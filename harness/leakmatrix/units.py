@@ -37,5 +37,13 @@ def format_limit(size: int) -> str:
     return f"{size} B"
 
 
+def format_duration(seconds: float) -> str:
+    """Two significant digits, in the largest unit that gives at least two of it."""
+    units = (("year", 365 * 86400), ("day", 86400), ("hour", 3600), ("minute", 60))
+    unit, scale = next((entry for entry in units if seconds >= 2 * entry[1]), ("second", 1))
+    amount = float(f"{seconds / scale:.2g}")
+    return f"{amount:,.10g} {unit}{'' if amount == 1 else 's'}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

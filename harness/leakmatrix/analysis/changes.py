@@ -1,4 +1,4 @@
-"""Neighbouring versions of a package between which a case's growth really differs."""
+"""Neighbouring versions of a package between which a case's growth or plateau really differs."""
 
 import contextlib
 import itertools
@@ -9,10 +9,16 @@ from typing import Literal, TypeGuard
 from packaging.version import InvalidVersion, Version
 
 from leakmatrix.analysis.cells import JudgedCell
-from leakmatrix.analysis.verdict import COUNTED, Judgement
+from leakmatrix.analysis.judgement import COUNTED, Judgement
+from leakmatrix.units import MIB
 
 # Two releases often run on different Pythons, whose objects differ in size by up to about a fifth.
 SMALLEST_RATIO = 1.25
+# A rate by the second also depends on how busy the machine was.
+SMALLEST_RATIO_BY_TIME = 4
+# A plateau that was seen to fill is compared closely. Set-up differs more, for harmless reasons.
+FILLED_RATIO, SMALLEST_FILLED_DIFFERENCE = 1.5, MIB
+GAINED_RATIO, SMALLEST_GAINED_DIFFERENCE = 2, 16 * MIB
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,12 @@ class Change:
     older: JudgedCell
     newer: JudgedCell
     direction: Literal["better", "worse"]
+    # What each loop kept, where that is what differs.
+    plateaus: tuple[float, ...] = ()
+
+    @property
+    def quantity(self) -> Literal["rate", "plateau"]:
+        return "plateau" if self.plateaus else "rate"
 
 
 def find_changes(cells: list[JudgedCell]) -> list[Change]:
@@ -33,7 +45,8 @@ def find_changes(cells: list[JudgedCell]) -> list[Change]:
             and not cell.missed_its_gpu
             and any(map(_is_decided, (cell.host, cell.gpu)))
         ):
-            row = (record.case, record.variant, environment.package, cell.stored.source, cell.gpu is None)
+            script = (cell.stored.source, *record.arguments, record.loop_line, record.function)
+            row = (record.case, record.variant, environment.package, script, cell.gpu is None)
             # An image can hold a package whose version has no place in any order.
             with contextlib.suppress(InvalidVersion):
                 rows[row].append((Version(environment.version), cell))
@@ -41,28 +54,50 @@ def find_changes(cells: list[JudgedCell]) -> list[Change]:
     for entries in rows.values():
         entries.sort(key=lambda entry: entry[0])
         for (old_version, older), (new_version, newer) in itertools.pairwise(entries):
-            difference = _compare(older.gpu, newer.gpu) or _compare(older.host, newer.host)
-            if old_version != new_version and difference:
-                changes.append(Change(older, newer, "worse" if difference > 0 else "better"))
+            if old_version != new_version and (change := _change(older, newer)):
+                changes.append(change)
     return changes
+
+
+def _change(older: JudgedCell, newer: JudgedCell) -> Change | None:
+    ratio = SMALLEST_RATIO_BY_TIME if older.axis.by_time else SMALLEST_RATIO
+    for before, after in ((older.gpu, newer.gpu), (older.host, newer.host)):
+        if _is_decided(before) and _is_decided(after):
+            # Only what does not leak has a plateau, and there it matters more than a trickle.
+            if difference := _stands_higher(after, before) - _stands_higher(before, after):
+                plateaus = tuple(part.plateau.gained for part in (before, after) if part.plateau)
+                return Change(older, newer, "worse" if difference > 0 else "better", plateaus)
+            if difference := _compare_rates(before, after, ratio):
+                return Change(older, newer, "worse" if difference > 0 else "better")
+    return None
 
 
 def _is_decided(judgement: Judgement | None) -> TypeGuard[Judgement]:
     return judgement is not None and judgement.verdict != "inconclusive"
 
 
-def _compare(before: Judgement | None, after: Judgement | None) -> int:
+def _compare_rates(before: Judgement, after: Judgement, ratio: float) -> int:
     """Positive where growth got faster. Threads and descriptors run out first, so they decide first."""
-    if not (_is_decided(before) and _is_decided(after)):
-        return 0
     for kind in COUNTED:
         old, new = before.count_rates.get(kind, 0), after.count_rates.get(kind, 0)
-        if max(old, new) > SMALLEST_RATIO * min(old, new):
+        if max(old, new) > ratio * min(old, new):
             return 1 if new > old else -1
-    return _outgrows(after, before) - _outgrows(before, after)
+    return _outgrows(after, before, ratio) - _outgrows(before, after, ratio)
 
 
-def _outgrows(faster: Judgement, slower: Judgement) -> bool:
+def _outgrows(faster: Judgement, slower: Judgement, ratio: float) -> bool:
     if not (faster.surely_grows and faster.interval and slower.interval):
         return False
-    return faster.interval[0] > SMALLEST_RATIO * max(0.0, slower.interval[1])
+    return faster.interval[0] > ratio * max(0.0, slower.interval[1])
+
+
+def _stands_higher(higher: Judgement, lower: Judgement) -> bool:
+    high, low = higher.plateau, lower.plateau
+    if high is None or low is None:
+        return False
+    has_filled = higher.verdict == "bounded" and high.gained > low.gained
+    if has_filled and high.filled > FILLED_RATIO * low.filled + SMALLEST_FILLED_DIFFERENCE:
+        return True
+    # Memory that one release takes in its first step, another may have taken at import.
+    is_larger = high.level > SMALLEST_RATIO * low.level
+    return is_larger and high.gained > GAINED_RATIO * low.gained + SMALLEST_GAINED_DIFFERENCE

@@ -3,13 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
-from pandas import DataFrame
 
-from leakmatrix.analysis.pools import read_stairs
-from leakmatrix.analysis.signals import OVERHEAD_FACTOR, Signal, Source, column, kept_since
-from leakmatrix.analysis.trend import Series, median_slope, window_start
-from leakmatrix.analysis.verdict import PRECEDENCE, SOURCE_NAMES, Judgement, judge_signals
-from leakmatrix.runs.records import Thresholds
+from leakmatrix.analysis.axis import Axis
+from leakmatrix.analysis.judgement import PRECEDENCE, SOURCE_NAMES, Judgement, Source
+from leakmatrix.analysis.outlook import add_outlook
+from leakmatrix.analysis.series import median_slope, window_start
+from leakmatrix.analysis.signals import OVERHEAD_FACTOR, Signal, kept_since
+from leakmatrix.analysis.stairs import read_stairs
+from leakmatrix.analysis.verdict import Context, judge_signals
+from leakmatrix.runs.curves import Curve, Series, is_empty
 from leakmatrix.units import KIB, MIB, format_bytes
 
 COLUMNS: dict[Source, str] = {
@@ -25,24 +27,25 @@ SMALLEST_DRIVER_GROWTH = 2 * DRIVER_PAGE
 POOL_FACTOR = 2 * OVERHEAD_FACTOR
 
 
-def witness(curve: DataFrame, source: Source) -> Signal | None:
+def witness(curve: Curve, source: Source) -> Signal | None:
     """None unless most of the later samples have it. Before the device is first used, it holds 0."""
     readings = curve[COLUMNS[source]]
-    if not readings.iloc[len(readings) // 2 :].notna().mean() > 0.5:
+    known = np.isfinite(readings)
+    if not known[len(known) // 2 :].sum() > len(known) / 4:
         return None
-    filled = readings.ffill()
-    values = (filled.bfill() if source == "gpu_device" else filled.fillna(0)).to_numpy(dtype=np.float64)
+    latest = np.maximum.accumulate(np.where(known, np.arange(len(known)), 0))
+    values = np.nan_to_num(readings[latest], nan=readings[known][0] if source == "gpu_device" else 0)
     smallest = SMALLEST_ALLOCATOR_GROWTH if source == "gpu_allocator" else SMALLEST_DRIVER_GROWTH
     return Signal(source, values, smallest, {"gpu": values})
 
 
-def driver_witness(curve: DataFrame) -> Signal | None:
+def driver_witness(curve: Curve) -> Signal | None:
     return witness(curve, "gpu_process") or witness(curve, "gpu_device")
 
 
-def late_rate(curve: DataFrame, signal: Signal | None) -> float | None:
+def late_rate(curve: Curve, signal: Signal | None) -> float | None:
     """One witness's slope after warm-up, whatever its shape."""
-    steps = column(curve, "step")
+    steps = curve["step"]
     if signal is None or (start := window_start(steps, 1 / 2)) is None:
         return None
     if signal.source == "gpu_allocator":
@@ -53,21 +56,29 @@ def late_rate(curve: DataFrame, signal: Signal | None) -> float | None:
     return stairs.rate if stairs else rise
 
 
-def _is_pooled(curve: DataFrame) -> bool:
-    return bool(curve["gpu_pooled"].eq(1).any())
+def _is_pooled(curve: Curve) -> bool:
+    return bool((curve["gpu_pooled"] == 1).any())
 
 
-def judge_gpu(curve: DataFrame, exhausted: bool, thresholds: Thresholds) -> Judgement | None:
-    if curve.empty:
+def judge_gpu(curve: Curve, context: Context) -> Judgement | None:
+    if is_empty(curve):
         return None
+    judgement = _judge_witnesses(curve, context)
+    if not (judgement.source and (judged := witness(curve, judgement.source))):
+        return judgement
+    total = driver_witness(curve) or judged
+    return add_outlook(judgement, curve, judged.values, total.values, context.memory, context.axis)
+
+
+def _judge_witnesses(curve: Curve, context: Context) -> Judgement:
     allocator, driver = witness(curve, "gpu_allocator"), driver_witness(curve)
     may_be_others = bool(
-        driver and driver.source == "gpu_device" and not curve["gpu_other_processes"].eq(0).all()
+        driver and driver.source == "gpu_device" and not (curve["gpu_other_processes"] == 0).all()
     )
     first = allocator or driver
     if first is None:
         reason = "Neither the framework nor the driver gave a figure for GPU memory."
-        return Judgement("inconclusive", reason, int(curve["step"].iloc[-1]))
+        return Judgement("inconclusive", reason, float(curve["step"][-1]))
 
     def rivals(start: int) -> list[Signal]:
         if allocator and driver and not may_be_others:
@@ -76,27 +87,27 @@ def judge_gpu(curve: DataFrame, exhausted: bool, thresholds: Thresholds) -> Judg
                 return [allocator, driver]
         return [first]
 
-    judgement = judge_signals(curve, rivals, thresholds, "Use a card with more memory" if exhausted else None)
+    judgement = judge_signals(curve, rivals, context)
     if allocator or judgement.source is None:
         return judgement
     if _is_pooled(curve):
-        judgement = _behind_pool(judgement, column(curve, "step"), first)
+        judgement = _behind_pool(judgement, curve["step"], first, context.axis)
     if may_be_others and judgement.verdict != "flat":
         reason = (
             "The driver's figure for GPU memory is device-wide, and other jobs may have been on the card. "
             "Use an idle card, or --backend local, to settle it."
         )
-        return replace(judgement, verdict="inconclusive", reason=reason, kinds=[], surely_grows=False)
+        return judgement.undecided(reason)
     return judgement
 
 
-def _behind_pool(judgement: Judgement, steps: Series, driver: Signal) -> Judgement:
+def _behind_pool(judgement: Judgement, steps: Series, driver: Signal, axis: Axis) -> Judgement:
     """With no counter to look inside the pool, a level curve does not show that nothing grows."""
     name = SOURCE_NAMES[driver.source]
     if stairs := read_stairs(steps, driver.values, DRIVER_PAGE):
         reason = (
-            f"{name} climbs in stairs that are used up at {format_bytes(stairs.rate)} a step, "
-            f"over steps {stairs.first_step:,} to {stairs.last_step:,}; the pool hides what follows."
+            f"{name} climbs in stairs that are used up at {format_bytes(stairs.rate)} a {axis.unit}, "
+            f"over {axis.between(stairs.first_step, stairs.last_step)}; the pool hides what follows."
         )
         return Judgement(
             "leak",
@@ -113,7 +124,8 @@ def _behind_pool(judgement: Judgement, steps: Series, driver: Signal) -> Judgeme
     unseen = format_bytes(float(driver.values.max()) / judgement.steps)
     reason = (
         f"{name} shows no steady growth, but the framework has no counter, and its pool could hide up to "
-        f"{unseen} a step. More steps lower that; a release with a counter, such as tf-2.4, settles it."
+        f"{unseen} a {axis.unit}. More steps lower that; "
+        "a release with a counter, such as tf-2.4, settles it."
     )
     return Judgement("inconclusive", reason, judgement.steps, source=driver.source)
 

@@ -1,16 +1,13 @@
 """The series that a curve's columns add up to, and which of them carries the verdict."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
 
 import numpy as np
-from pandas import DataFrame
 
-from leakmatrix.analysis.trend import Series, floor_of, median_slope
+from leakmatrix.analysis.judgement import Kind, Source
+from leakmatrix.analysis.series import floor_of
+from leakmatrix.runs.curves import Curve, Series
 from leakmatrix.units import KIB, MIB
-
-Source = Literal["live_bytes", "anonymous_memory", "heap_size", "gpu_allocator", "gpu_process", "gpu_device"]
-Kind = Literal["python", "native", "gpu", "fragmentation", "garbage", "children", "threads", "fds"]
 
 # The allocators count to the byte. The kernel counts pages, and pymalloc takes them by the megabyte.
 SMALLEST_LIVE_GROWTH = 2 * KIB
@@ -30,23 +27,23 @@ class Signal:
     values: Series
     smallest: float
     parts: dict[Kind, Series]
+    # Growth up to this counts only on a straight line.
+    drift: float = 0
+    # Why even steady growth would not show a leak.
+    doubt: str | None = None
 
-    def kinds(self, steps: Series, window: slice) -> list[Kind]:
+    def kinds(self, window: slice) -> list[Kind]:
         """The parts that make up a real share of the growth over `window`."""
-        rates = {kind: median_slope(steps[window], part[window]) for kind, part in self.parts.items()}
-        total = sum(max(0.0, rate) for rate in rates.values())
-        return [kind for kind, rate in rates.items() if rate > KIND_SHARE * total]
+        kept = {kind: floor_of(part[window]) for kind, part in self.parts.items()}
+        gains = {kind: float(floor[-1] - floor[0]) for kind, floor in kept.items()}
+        return [kind for kind, gain in gains.items() if gain > KIND_SHARE * sum(gains.values())]
 
 
-def column(curve: DataFrame, name: str) -> Series:
-    return curve[name].to_numpy(dtype=np.float64)
+def _or_zero(curve: Curve, name: str) -> Series:
+    return np.nan_to_num(curve[name])
 
 
-def _or_zero(curve: DataFrame, name: str) -> Series:
-    return np.nan_to_num(column(curve, name))
-
-
-def signal(curve: DataFrame, source: Source) -> Signal:
+def signal(curve: Curve, source: Source) -> Signal:
     python, native = _or_zero(curve, "pymalloc_bytes"), _or_zero(curve, "malloc_bytes")
     live, holes = python + native, _or_zero(curve, "malloc_free_bytes")
     if source == "live_bytes":
@@ -65,24 +62,45 @@ def kept_since(values: Series, start: int) -> float:
     return float(floor[-1] - floor[0])
 
 
-def rival_signals(curve: DataFrame, start: int) -> list[Signal]:
+def _outgrows(wider: Signal, live: Signal, since: int, margin: float) -> bool:
+    return kept_since(wider.values, since) > OVERHEAD_FACTOR * kept_since(live.values, since) + margin
+
+
+def resident_outgrows_live(resident: Signal, live: Signal, start: int, margin: float) -> bool:
+    margin = max(margin, SMALLEST_RESIDENT_GROWTH)
+    return _outgrows(resident, live, start, margin) or _outgrows(resident, live, 1, margin + RESIDENT_WARM_UP)
+
+
+def with_doubt(resident: Signal, own: Series, live: Series, start: int) -> Signal:
+    """An array from `numpy.empty` is live at once, and turns resident only as it is filled."""
+    untouched = live[1] - own[1]
+    is_filling = (
+        untouched > 0
+        and own[-2] - own[1] < live[1]
+        and own[-2] - own[start] > 0.5 * kept_since(resident.values, start)
+    )
+    if is_filling and live[-2] - live[1] < 0.5 * (own[-2] - own[1]):
+        return replace(resident, doubt="grows, but only into memory that was allocated at the start")
+    return resident
+
+
+def rival_signals(curve: Curve, start: int) -> list[Signal]:
     """Live bytes first, then each wider measure that grew by more than live bytes can explain."""
     live, resident = signal(curve, "live_bytes"), signal(curve, "anonymous_memory")
-    if curve[["malloc_bytes", "pymalloc_bytes"]].isna().to_numpy().any():
+    drift = RESIDENT_DRIFT * float(resident.values[1])
+    resident = replace(resident, drift=drift)
+    if np.isnan(curve["malloc_bytes"] + curve["pymalloc_bytes"]).any():
         return [resident]
     # Samples grow further apart, so more garbage piles up between two, and the heap widens to hold it.
-    garbage = float(_or_zero(curve, "collected_bytes")[start:].max())
-    allowance = 2 * garbage + max(SMALLEST_RESIDENT_GROWTH, RESIDENT_DRIFT * float(resident.values[1]))
-
-    def outgrows_live(wider: Signal, since: int, margin: float) -> bool:
-        return kept_since(wider.values, since) > OVERHEAD_FACTOR * kept_since(live.values, since) + margin
+    garbage = 2 * float(_or_zero(curve, "collected_bytes")[start:].max())
 
     rivals = [live]
     heap = signal(curve, "heap_size")
     # Trimming hides holes in the heap from the kernel. They count only if they were really resident.
     was_resident = _or_zero(curve, "trimmed_bytes")[start + 1 :].sum() + kept_since(resident.values, start)
-    if outgrows_live(heap, start, allowance) and was_resident >= kept_since(heap.values, start) / 2:
+    is_holed = _outgrows(heap, live, start, garbage + max(drift, SMALLEST_RESIDENT_GROWTH))
+    if is_holed and was_resident >= kept_since(heap.values, start) / 2:
         rivals.append(heap)
-    if outgrows_live(resident, start, allowance) or outgrows_live(resident, 1, allowance + RESIDENT_WARM_UP):
-        rivals.append(resident)
+    if resident_outgrows_live(resident, live, start, garbage + drift):
+        rivals.append(with_doubt(resident, _or_zero(curve, "anon_bytes"), live.values, start))
     return rivals

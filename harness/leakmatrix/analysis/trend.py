@@ -1,25 +1,38 @@
 """The shape of one series: level, rising steadily, or something in between."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import stdtrit
 
-Series = NDArray[np.float64]
+from leakmatrix.analysis.noise import look_beneath, rises_too_often
+from leakmatrix.analysis.series import (
+    FEWEST_SAMPLES,
+    excess_rises,
+    floor_of,
+    largest_fall,
+    margin_of_mean,
+    median_slope,
+    without_spikes,
+)
+from leakmatrix.analysis.stairs import find_staircase
+from leakmatrix.runs.curves import Series
+
 Shape = Literal["level", "steady", "slowing", "uneven"]
+# The size and step of one rise.
+Jump = tuple[float, float]
 
-FEWEST_SAMPLES = 5
 # The window's second half must gain this share of what its first half gained...
 STEADY_SHARE = 0.8
 # ...and this share, if the growth had already slowed on its way into the window.
 STEADY_SHARE_AFTER_SLOWING = 0.9
 # One interval that holds this share of the growth is a jump, not part of the trend.
 JUMP_SHARE = 0.45
-# Growth must exceed the series' own falls by this factor.
+LONE_JUMP_SHARE = 0.1
+# Growth must exceed the series' own falls by this factor to be read from its floor...
 SWING_MARGIN = 1.5
-SUSPICIOUS_SCORE = 2
+# ...and by this one for the floor alone to give its shape.
+QUIET_MARGIN = 12
 INTERVAL_BLOCKS = 4
 
 
@@ -28,107 +41,142 @@ class Trend:
     shape: Shape
     rate: float
     interval: tuple[float, float]
-    first_step: int
-    last_step: int
+    first_step: float
+    last_step: float
     # What never came back, and how much of that could have been missed.
     growth: float
     resolution: float
     # How far the samples stray from the fitted line.
     straying: float
-    # The size and step of one rise that is left out of everything above.
-    jump: tuple[float, int] | None
+    # Left out of everything above.
+    jump: Jump | None
+    # Steady by a test that allows for its straying.
+    is_proven: bool = False
 
     @property
-    def span(self) -> int:
+    def span(self) -> float:
         return self.last_step - self.first_step
-
-
-def window_start(steps: Series, share: float) -> int | None:
-    """The index that begins the last `share` of the steps, or None if too few samples follow it."""
-    start = int(np.searchsorted(steps, steps[-1] * (1 - share), side="right")) - 1
-    return start if start > 0 and len(steps) - start >= FEWEST_SAMPLES else None
-
-
-def median_slope(steps: Series, values: Series) -> float:
-    """Theil and Sen's estimator, which a few stray samples do not move."""
-    before, after = np.triu_indices(len(steps), k=1)
-    return float(np.median((values[after] - values[before]) / (steps[after] - steps[before])))
-
-
-def floor_of(values: Series) -> Series:
-    """At each sample, the memory that is never given back afterwards."""
-    return np.minimum.accumulate(values[::-1])[::-1]
 
 
 def fit_trend(steps: Series, values: Series, start: int, smallest: float) -> Trend:
     """Describe the series from index `start` on. Growth up to `smallest` counts as none."""
-    values = _tame_last_sample(steps, values)
-    # Falls just before the window count too: they show what a rise inside it may amount to.
-    recent = values[int(np.searchsorted(steps, steps[start] / 2)) :]
-    falls = np.maximum.accumulate(recent) - recent
-    swing = float(falls.max())
+    steps, values = _without_stray_end(steps, values)
+    values = without_spikes(values)
+    start = max(0, min(start, len(steps) - FEWEST_SAMPLES))
+    # What came just before the window shows what a rise inside it may amount to.
+    earlier = int(np.searchsorted(steps, steps[start] / 2))
+    swing = largest_fall(values[earlier:])
     resolution = max(smallest, SWING_MARGIN * swing)
-
+    staircase = find_staircase(steps, values, resolution)
+    values, jump = _split_off_jump(steps, values, start, resolution)
+    has_slowed = _has_slowed(steps, values, start)
     x, y = steps[start:], values[start:]
-    y, jump = _split_off_jump(x, y, resolution)
     rate = median_slope(x, y)
-    floor = floor_of(y)
-    growth = float(floor[-1] - floor[0])
+    growth = float(y[-1] - y.min())
     if growth > resolution:
-        earlier_rate = (values[start] - recent[0]) / max(1.0, steps[start] - steps[-len(recent)])
-        has_slowed = rate < STEADY_SHARE * earlier_rate
-        shape = _shape_of_growth(x, floor, swing, STEADY_SHARE_AFTER_SLOWING if has_slowed else STEADY_SHARE)
+        shape = _shape_of_growth(x, y, swing, has_slowed)
     else:
-        shape = "uneven" if _may_hide_growth(recent, smallest) else "level"
+        shape = "uneven" if _may_hide_growth(values[earlier:], smallest) else "level"
     straying = float(np.ptp(y - rate * x)) / 2
-    return Trend(
-        shape=shape,
-        rate=rate,
-        interval=_interval(x, y, rate, straying),
-        first_step=int(x[0]),
-        last_step=int(x[-1]),
-        growth=growth,
-        resolution=resolution,
-        straying=straying,
-        jump=jump,
-    )
+    interval = _interval(x, y, rate, straying)
+    trend = Trend(shape, rate, interval, float(x[0]), float(x[-1]), growth, resolution, straying, jump)
+
+    if staircase and trend.shape != "steady":
+        return replace(
+            trend,
+            shape="steady",
+            rate=staircase.rate,
+            interval=staircase.interval,
+            first_step=staircase.first_step,
+            growth=staircase.rate * (trend.last_step - staircase.first_step),
+            jump=None,
+            is_proven=True,
+        )
+    if max(swing, trend.straying) * QUIET_MARGIN <= trend.growth:
+        return trend
+    evened, _ = _split_off_jump(steps, values, earlier, 2 * resolution)
+    return _through_noise(trend, steps[earlier:], evened[earlier:], smallest, has_slowed)
 
 
-def _tame_last_sample(steps: Series, values: Series) -> Series:
-    """Tukey's end rule. That sample is taken after the loop, whose exit can free or hold a lot."""
-    slope = (values[-2] - values[-3]) / (steps[-2] - steps[-3])
-    expected = values[-2] + slope * (steps[-1] - steps[-2])
+def _has_slowed(steps: Series, values: Series, start: int) -> bool:
+    """Whether the window's pace is below that of either of the two stretches that lead up to it."""
+    rate = median_slope(steps[start:], values[start:])
+    firsts = np.searchsorted(steps, [steps[start] / 2, steps[start] / 4])
+    stretches = [slice(first, start + 1) for first in firsts if start - first > 1]
+    return any(rate < STEADY_SHARE * median_slope(steps[part], values[part]) for part in stretches)
+
+
+def _through_noise(trend: Trend, steps: Series, values: Series, smallest: float, has_slowed: bool) -> Trend:
+    beneath = look_beneath(steps, values, has_slowed)
+    if beneath is None:
+        return trend
+    interval = beneath.rate - beneath.margin, beneath.rate + beneath.margin
+    if beneath.is_steady and beneath.rate * trend.span > smallest:
+        return replace(
+            trend,
+            shape="steady",
+            rate=beneath.rate,
+            interval=interval,
+            first_step=float(steps[0]),
+            growth=beneath.rate * trend.span,
+            is_proven=True,
+        )
+    if trend.growth > trend.resolution:
+        return replace(trend, shape="uneven") if trend.shape == "steady" and not beneath.is_rising else trend
+    # Nothing stands out from the swings, and the blocks can say better how much they may hide.
+    hidden = max(smallest, interval[1] * trend.span)
+    is_suspicious = trend.shape == "uneven" and (beneath.is_rising or _has_one_release(values))
+    trend = replace(trend, shape="uneven" if is_suspicious else "level")
+    if hidden < trend.resolution:
+        return replace(
+            trend, rate=beneath.rate, interval=interval, growth=min(trend.growth, hidden), resolution=hidden
+        )
+    return trend
+
+
+def _without_stray_end(steps: Series, values: Series) -> tuple[Series, Series]:
+    """The last sample is taken after the loop, whose exit can free or hold a lot."""
+    changes = np.diff(values[-FEWEST_SAMPLES * 2 :])
+    if changes[-1] < 2 * min(changes[:-1].min(), 0) and len(steps) > FEWEST_SAMPLES + 1:
+        return steps[:-1], values[:-1]
+    fastest = max(0.0, float((changes / np.diff(steps[-FEWEST_SAMPLES * 2 :]))[:-1].max()))
     tamed = values.copy()
-    tamed[-1] = np.median([values[-1], values[-2], expected])
-    return tamed
+    tamed[-1] = min(values[-1], values[-2] + max(changes[:-1].max(), fastest * (steps[-1] - steps[-2])))
+    return steps, tamed
 
 
-def _excess_rises(x: Series, y: Series) -> Series:
-    """What each interval gained beyond the typical interval's pace."""
-    excess: Series = np.diff(y) - np.median(np.diff(y) / np.diff(x)) * np.diff(x)
-    return excess
-
-
-def _split_off_jump(x: Series, y: Series, resolution: float) -> tuple[Series, tuple[float, int] | None]:
-    excess = _excess_rises(x, y)
+def _split_off_jump(
+    steps: Series, values: Series, start: int, resolution: float
+) -> tuple[Series, Jump | None]:
+    """The series without its largest rise from `start` on, if that is most of its growth or has no like."""
+    excess = excess_rises(steps[start:], values[start:])
     index = int(excess.argmax())
-    size = float(excess[index])
-    if size <= max(resolution, JUMP_SHARE * float(y[-1] - y[0])):
-        return y, None
-    return np.where(x > x[index], y - size, y), (size, int(x[index + 1]))
+    size, step = float(excess[index]), float(steps[start + index + 1])
+    share = size / max(float(values[-1] - values[start]), size, 1)
+    others = np.delete(excess_rises(steps, values), start + index)[steps[1:-1] > steps[-1] / 6]
+    if size > resolution and (share > JUMP_SHARE or (share > LONE_JUMP_SHARE and size > 4 * others.max())):
+        return np.where(steps >= step, values - size, values), (size, step)
+    return values, None
 
 
-def _shape_of_growth(x: Series, floor: Series, swing: float, share: float) -> Shape:
+def _shape_of_growth(x: Series, y: Series, swing: float, has_slowed: bool) -> Shape:
+    floor = floor_of(y)
     first, middle, last = np.interp([x[0], (x[0] + x[-1]) / 2, x[-1]], x, floor)
     early, late = middle - first, last - middle
     if early < 0.1 * late:
         return "uneven"
     # One stair more or less in either half says nothing about the trend.
-    stair = max(0.0, float(_excess_rises(x, floor).max()))
-    slack = min(stair + swing, early / 2)
-    if late < share * early - slack or _ends_in_longest_stall(x, floor):
-        return "slowing"
-    return "steady"
+    stair = max(0.0, float(excess_rises(x, floor).max()))
+    if has_slowed:
+        # It must show that it has stopped slowing, so noise counts against it.
+        needed = (
+            STEADY_SHARE_AFTER_SLOWING * early
+            + swing / 2
+            - (min(stair, early / 2) if stair > 3 * swing else 0)
+        )
+    else:
+        needed = STEADY_SHARE * early - min(stair + swing, early / 2)
+    return "slowing" if late < needed or _ends_in_longest_stall(x, floor) else "steady"
 
 
 def _ends_in_longest_stall(x: Series, floor: Series) -> bool:
@@ -140,30 +188,19 @@ def _ends_in_longest_stall(x: Series, floor: Series) -> bool:
 
 def _may_hide_growth(recent: Series, smallest: float) -> bool:
     """Whether swings too large to see past sit on top of what may be growth."""
-    changes = np.diff(recent)
-    swing = -changes.min()
-    if swing <= smallest:
-        return False
-    falls = np.flatnonzero(changes < -swing / 4)
-    if len(falls) == 1:
-        # A single release does not make a cycle.
-        rises = np.delete(changes, falls)
-        return bool((rises > 0).mean() >= 0.8 and rises.sum() > smallest)
-    return _kendall_score(recent) > SUSPICIOUS_SCORE
+    return bool(-np.diff(recent).min() > smallest and (_has_one_release(recent) or rises_too_often(recent)))
 
 
-def _kendall_score(values: Series) -> float:
-    """How many standard deviations more often the series rises than chance would have it."""
-    count = len(values)
-    before, after = np.triu_indices(count, k=1)
-    rises = np.sign(values[after] - values[before]).sum()
-    return float(rises / np.sqrt(count * (count - 1) * (2 * count + 5) / 18))
+def _has_one_release(values: Series) -> bool:
+    """Steady growth that falls back once. That does not make a cycle."""
+    changes = np.diff(values)
+    is_fall = changes < changes.min() / 4
+    return bool(is_fall.sum() == 1 and (changes[~is_fall] > 0).mean() >= 0.8)
 
 
 def _interval(x: Series, y: Series, rate: float, straying: float) -> tuple[float, float]:
     """About 95%. Neighbouring samples are alike, so it compares the slopes of whole blocks."""
     edges = np.linspace(x[0], x[-1], INTERVAL_BLOCKS + 1)
     slopes = np.diff(np.interp(edges, x, y)) / np.diff(edges)
-    spread = float(stdtrit(INTERVAL_BLOCKS - 1, 0.975) * slopes.std(ddof=1) / np.sqrt(INTERVAL_BLOCKS))
-    margin = max(spread, 2 * straying / float(x[-1] - x[0]))
+    margin = max(margin_of_mean(slopes), 2 * straying / float(x[-1] - x[0]))
     return rate - margin, rate + margin

@@ -20,13 +20,21 @@ Events = Generator[Event, None, None]
 class Job:
     path: str
     source: str
-    loop_line: int
+    # With neither a loop nor a function, samples are taken by time.
+    loop_line: int | None
     max_steps: int | None
     memory_limit: int
     timeout: float
     # The UUID of the one card that the case may see.
     gpu: str | None = None
     has_own_cgroup: bool = False
+    function: str | None = None
+    # A `break` would not end the work, so the process is ended at `max_steps`.
+    is_nested: bool = False
+    timed_loops: tuple[int, ...] = ()
+    arguments: tuple[str, ...] = ()
+    is_notebook: bool = False
+    differs_from_file: bool = False
 
     def as_line(self) -> bytes:
         return json.dumps(asdict(self)).encode() + b"\n"

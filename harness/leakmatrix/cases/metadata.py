@@ -1,11 +1,12 @@
-"""The `[tool.leakmatrix]` table of a script's PEP 723 block."""
+"""A script's PEP 723 block, with its `[tool.leakmatrix]` table."""
 
 import re
 import tomllib
 from typing import Any
 
 from packaging.requirements import Requirement
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from packaging.specifiers import SpecifierSet
+from pydantic import AliasPath, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from leakmatrix.errors import InputError
 
@@ -32,6 +33,22 @@ class Metadata(BaseModel):
         return variants
 
 
+class Block(BaseModel):
+    dependencies: list[str] = []
+    requires_python: str = Field("", validation_alias="requires-python")
+    metadata: Metadata = Field(Metadata(), validation_alias=AliasPath("tool", "leakmatrix"))
+
+    @field_validator("dependencies")
+    @classmethod
+    def _are_requirements(cls, dependencies: list[str]) -> list[str]:
+        return [str(Requirement(text)) for text in dependencies]
+
+    @field_validator("requires_python")
+    @classmethod
+    def _is_a_specifier(cls, text: str) -> str:
+        return str(SpecifierSet(text))
+
+
 def _script_block(source: str) -> str | None:
     """The block's TOML, on the lines where it stands in the script, so that errors point there."""
     lines = [line.rstrip() for line in source.split("\n")]
@@ -46,16 +63,15 @@ def _script_block(source: str) -> str | None:
     raise ValueError(f"the block that opens on line {start} has no closing `# ///`")
 
 
-def read_metadata(source: str, name: str) -> Metadata:
+def read_block(source: str, name: str) -> Block:
     try:
-        tool = tomllib.loads(_script_block(source) or "").get("tool", {})
-        return Metadata.model_validate(tool.get("leakmatrix", {}) if isinstance(tool, dict) else tool)
+        return Block.model_validate(tomllib.loads(_script_block(source) or ""))
     except ValidationError as error:
         first = error.errors()[0]
-        key = ".".join(["tool.leakmatrix", *map(str, first["loc"])])
+        keys = f"; the keys are {', '.join(Metadata.model_fields)}" if first["loc"][0] == "tool" else ""
         raise InputError(
-            f"{name}: {key}: {first['msg'].splitlines()[0]}. "
-            f"Correct its `# /// script` block; the keys are {', '.join(Metadata.model_fields)}."
+            f"{name}: {'.'.join(map(str, first['loc']))}: {first['msg'].splitlines()[0]}. "
+            f"Correct its `# /// script` block{keys}."
         ) from error
     except ValueError as error:
         raise InputError(f"{name}: {error}. Correct its `# /// script` block.") from error

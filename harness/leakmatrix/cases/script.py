@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leakmatrix.cases.constants import find_constants
-from leakmatrix.cases.loops import find_loop
-from leakmatrix.cases.metadata import Metadata, read_metadata
+from leakmatrix.cases.metadata import Metadata, read_block
+from leakmatrix.cases.notebook import convert_notebook
 from leakmatrix.errors import InputError
 from leakmatrix.units import MIB, format_limit
 
 LARGEST_SCRIPT = 2 * MIB
+# Most of a notebook is its stored output.
+LARGEST_NOTEBOOK = 64 * MIB
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,14 @@ class Case:
     description: str
     metadata: Metadata
     constants: dict[str, ast.expr]
-    loop_line: int
+    dependencies: list[str]
+    requires_python: str
+    # A notebook's IPython commands that do not run.
+    left_out: list[str]
+
+    @property
+    def is_notebook(self) -> bool:
+        return _is_notebook(self.path)
 
     @property
     def is_builtin(self) -> bool:
@@ -46,10 +55,11 @@ def builtin_cases() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.py"))}
 
 
-def load_case(name_or_path: str, loop_line: int | None = None) -> Case:
+def load_case(name_or_path: str) -> Case:
     path = _locate(name_or_path)
-    source, tree = _parse(path)
-    metadata = read_metadata(source, path.name)
+    source, tree, left_out = _parse(path)
+    block = read_block(source, path.name)
+    metadata = block.metadata
     constants = find_constants(tree)
     named = [metadata.steps, *(key for values in metadata.variants.values() for key in values)]
     if missing := [key for key in named if key and key not in constants]:
@@ -64,7 +74,9 @@ def load_case(name_or_path: str, loop_line: int | None = None) -> Case:
         description=ast.get_docstring(tree) or "",
         metadata=metadata,
         constants=constants,
-        loop_line=find_loop(tree, path.name, loop_line),
+        dependencies=block.dependencies,
+        requires_python=block.requires_python,
+        left_out=left_out,
     )
 
 
@@ -76,23 +88,35 @@ def _locate(name_or_path: str) -> Path:
     if path.is_file():
         return path
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the path of a Python script.")
+        raise InputError(f"{path} is a folder. Give the path of a script or a notebook.")
     similar = difflib.get_close_matches(path.stem, builtins, n=1)
     advice = f"Did you mean {similar[0]}?" if similar else "`leakmatrix list` shows the built-in cases."
     raise InputError(f"{name_or_path} is neither a built-in case nor a file. {advice}")
 
 
-def _parse(path: Path) -> tuple[str, ast.Module]:
-    if path.suffix == ".ipynb":
-        raise InputError(f"{path} is a notebook. Export it with `jupyter nbconvert --to script`.")
-    try:
+def _is_notebook(path: Path) -> bool:
+    return path.suffix.lower() == ".ipynb"
+
+
+def _read(path: Path) -> tuple[str, list[str]]:
+    if not _is_notebook(path):
         if path.stat().st_size > LARGEST_SCRIPT:
             raise InputError(f"{path} is over {format_limit(LARGEST_SCRIPT)}. Move its data to another file.")
-        source = importlib.util.decode_source(path.read_bytes())
+        return importlib.util.decode_source(path.read_bytes()), []
+    if path.stat().st_size > LARGEST_NOTEBOOK:
+        raise InputError(f"{path} is over {format_limit(LARGEST_NOTEBOOK)}. Clear its outputs.")
+    converted = convert_notebook(path.read_bytes(), str(path), LARGEST_SCRIPT)
+    return converted.source, converted.left_out
+
+
+def _parse(path: Path) -> tuple[str, ast.Module, list[str]]:
+    try:
+        source, left_out = _read(path)
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if _is_notebook(path) else 0
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source, str(path))
             # Some errors, such as a `return` outside a function, appear only in compiling.
-            compile(tree, str(path), "exec", dont_inherit=True)
+            compile(tree, str(path), "exec", flags, dont_inherit=True)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
     except (SyntaxError, ValueError, RecursionError) as error:
@@ -101,4 +125,4 @@ def _parse(path: Path) -> tuple[str, ast.Module]:
                 f"{path} has a syntax error on line {error.lineno}: {error.msg}. Correct it and run again."
             ) from error
         raise InputError(f"{path} is not readable as Python ({error}). Save it as UTF-8 text.") from error
-    return source, tree
+    return source, tree, left_out

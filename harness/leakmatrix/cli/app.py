@@ -7,11 +7,14 @@ import typer
 
 from leakmatrix import __version__
 from leakmatrix.cli.exits import errors_as_messages
-from leakmatrix.cli.run import AsJson, run
+from leakmatrix.cli.judge import judge
+from leakmatrix.cli.options import AsJson
+from leakmatrix.cli.run import RunCommand, run
 from leakmatrix.cli.terminal import say, stdout
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(run)
+app.command(cls=RunCommand)(run)
+app.command()(judge)
 
 
 @app.callback(invoke_without_command=True)

@@ -38,10 +38,16 @@ class LiveProgress:
                 self.display.remove_task(self._rows.pop(key))
 
     def notice(self, text: str) -> None:
+        self._say_once(text, "yellow")
+
+    def step_chosen(self, cell: Cell, sentence: str) -> None:
+        self._say_once(f"{cell.case}: {sentence}")
+
+    def _say_once(self, text: str, style: str = "") -> None:
         with self._lock:
             if text not in self._noticed:
                 self._noticed.add(text)
-                say(text, "yellow")
+                say(text, style)
 
     def target_working(self, label: str, activity: str) -> None:
         self._show(label, f"{label}: {activity}")
@@ -65,8 +71,9 @@ class LiveProgress:
     def cells_planned(self, total: int) -> None:
         self._total = total
 
-    def cell_sampled(self, cell: Cell, step: int, memory: int | None) -> None:
-        state = "starting" if memory is None else f"step {step:,}, {format_bytes(memory)}"
+    def cell_sampled(self, cell: Cell, step: float, memory: int | None) -> None:
+        unit = "second" if cell.is_by_time else "step"
+        state = "starting" if memory is None else f"{unit} {step:,.0f}, {format_bytes(memory)}"
         self._show(cell.id, f"{_name(cell)}: {state}")
 
     def cell_finished(self, cell: Cell) -> None:

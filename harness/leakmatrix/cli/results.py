@@ -10,19 +10,15 @@ from rich.text import Text
 
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.cli.exits import Exit
-from leakmatrix.cli.terminal import plain, say, stderr, stdout
+from leakmatrix.cli.terminal import VERDICT_STYLES, plain, say, stderr, stdout
 from leakmatrix.report.findings import describe_change
 from leakmatrix.report.grid import Grid, arrange, cut_short, growth, outcome
 from leakmatrix.report.summary import JudgedRun
 from leakmatrix.runs.folder import RunFolder
+from leakmatrix.runs.records import Cell
 
-STYLES = {
-    "leak": "bold red",
-    "trickle": "green",
-    "flat": "green",
-    "bounded": "blue",
-    "inconclusive": "yellow",
-}
+# A run this small gets each cell's reason too.
+MOST_CELLS_EXPLAINED = 4
 FIRST_COLUMN_WIDTH, TARGET_COLUMN_WIDTH = 32, 24
 
 
@@ -35,6 +31,9 @@ def show_results(run: JudgedRun, folder: RunFolder, *, as_json: bool) -> None:
         per_table = max(1, (stdout.width - FIRST_COLUMN_WIDTH) // TARGET_COLUMN_WIDTH)
         for first in range(0, len(targets), per_table):
             stdout.print(_table(grid, targets[first : first + per_table]))
+        for cell in run.cells if len(run.cells) <= MOST_CELLS_EXPLAINED else []:
+            if not _is_problem(cell):
+                say(f"{_name(cell.stored.record)}: {cell.reason}", console=stdout)
         for change in run.changes:
             record = change.older.stored.record
             say(f"{record.case} [{record.variant}]: {describe_change(change)}", console=stdout)
@@ -56,21 +55,28 @@ def _table(grid: Grid, targets: Sequence[str]) -> Table:
 
 
 def _entry(cell: JudgedCell) -> Text:
-    entry = Text.assemble((outcome(cell), STYLES.get(outcome(cell), "dim")))
+    entry = Text.assemble((outcome(cell), VERDICT_STYLES.get(outcome(cell), "dim")))
     if amount := growth(cell):
-        entry.append(f" {amount}/step")
+        entry.append(f" {amount}")
     if status := cut_short(cell):
         entry.append(f" ({status})", "dim")
     return entry
 
 
+def _name(record: Cell) -> str:
+    return f"{record.case} [{record.variant}] on {record.target}"
+
+
+def _is_problem(cell: JudgedCell) -> bool:
+    return bool(cell.stored.record.ending()[1]) or outcome(cell) == "inconclusive"
+
+
 def _show_problems(run: JudgedRun, folder: RunFolder) -> None:
     """Cells that failed for one reason, such as their target, share one message."""
     by_reason = defaultdict(list)
-    for cell in run.cells:
+    for cell in filter(_is_problem, run.cells):
         status, detail = cell.stored.record.ending()
-        if detail or outcome(cell) == "inconclusive":
-            by_reason[detail if status == "skipped" else cell.reason].append(cell.stored.record)
+        by_reason[detail if status == "skipped" else cell.reason].append(cell.stored.record)
     for reason, records in by_reason.items():
         first, targets = records[0], ", ".join(dict.fromkeys(record.target for record in records))
         if first.ending()[0] == "env_failed":
@@ -78,7 +84,7 @@ def _show_problems(run: JudgedRun, folder: RunFolder) -> None:
         elif len(records) > 1:
             subject = f"{len(records)} cells on {targets}"
         else:
-            subject = f"{first.case} [{first.variant}] on {targets}"
+            subject = _name(first)
         say(f"{subject}: {reason}", "yellow")
         for trial in [trial for trial in first.trials if trial.status == "crashed"][:1]:
             say(f"  Log: {folder.log(first.id, trial.number)}", "dim")

@@ -1,23 +1,31 @@
 """`leakmatrix run`."""
 
+import importlib
+import os
 from dataclasses import dataclass, field
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from leakmatrix.backends.options import Backend, DockerOptions
+from leakmatrix.cli import options
 from leakmatrix.cli.exits import Exit, signals_as_stop
 from leakmatrix.matrix.limits import DEFAULT_TIMEOUT, choose_limits, refuse_unusable_limits
 from leakmatrix.units import parse_size
 
-AsJson = Annotated[bool, Option("--json", help="Print the summary, and nothing else, on stdout.")]
+SCRIPT_ARGUMENTS = "leakmatrix.script_arguments"
 
 
-class Gate(StrEnum):
-    LEAK = "leak"
+class RunCommand(TyperCommand):
+    """What follows `--` is the script's."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        ctx.meta[SCRIPT_ARGUMENTS] = args[split + 1 :]
+        return super().parse_args(ctx, args[:split])
 
 
 @dataclass
@@ -32,7 +40,8 @@ class RunResult:
 def run(
     context: typer.Context,
     cases: Annotated[
-        list[str], Argument(metavar="CASE...", help="A built-in case's name, or a script's path.")
+        list[str],
+        Argument(metavar="CASE...", help="A built-in case's name, or the path of a script or notebook."),
     ],
     on: Annotated[
         list[str],
@@ -55,7 +64,15 @@ def run(
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Change a top-level constant. Repeatable."),
     ] = None,
-    loop: Annotated[int | None, Option(metavar="LINE", help="The loop to measure, of several.")] = None,
+    loop: Annotated[
+        int | None, Option(metavar="LINE", help="The loop to measure, in place of the one found.")
+    ] = None,
+    step: Annotated[
+        str | None, Option(metavar="MODULE:QUALNAME", help="Count each call of this function as a step.")
+    ] = None,
+    by_time: Annotated[
+        bool, Option("--by-time", help="Sample by time, and count a second as a step.")
+    ] = False,
     steps: Annotated[int | None, Option(min=1, metavar="N", help="Steps per cell.")] = None,
     repeat: Annotated[int, Option(min=1, metavar="N", help="Trials per cell.")] = 1,
     jobs: Annotated[int | None, Option(min=1, metavar="N", help="Cells at once.")] = None,
@@ -78,17 +95,16 @@ def run(
         Option(metavar="SIZE", help="Per trial. By default 4GiB, 8GiB with --gpu, or what there is."),
     ] = None,
     timeout: Annotated[float, Option(metavar="SECONDS", help="Per trial.")] = DEFAULT_TIMEOUT,
-    trickle_per_step: Annotated[
-        str, Option(metavar="SIZE", help="A trickle is under this a step...")
-    ] = "4KiB",
-    trickle_per_cpu_hour: Annotated[str, Option(metavar="SIZE", help="...and this a CPU-hour.")] = "100MiB",
-    fail_on: Annotated[Gate | None, Option(help="Exit with status 1 on this verdict.")] = None,
+    trickle_per_step: options.TricklePerStep = options.TRICKLE_PER_STEP,
+    trickle_per_cpu_hour: options.TricklePerCpuHour = options.TRICKLE_PER_CPU_HOUR,
+    fail_on: options.FailOn = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The run's folder, instead of one in results/.")
     ] = None,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
 ) -> None:
-    """Measure cases on targets, and write a comparison report."""
+    """Measure cases on targets, and write a comparison report. What follows -- goes to the script."""
+    from leakmatrix.cases.stepping import StepOptions
     from leakmatrix.cli.progress import LiveProgress
     from leakmatrix.environments.cache import Cache
     from leakmatrix.environments.tools import Tools
@@ -97,7 +113,6 @@ def run(
     from leakmatrix.matrix.placement import place
     from leakmatrix.matrix.plan import cases_of, load_cases, plan_variants
     from leakmatrix.runs.folder import RunFolder
-    from leakmatrix.runs.records import Thresholds
     from leakmatrix.targets.index_settings import IndexSettings
     from leakmatrix.targets.spec import image_name, parse_adjustments, parse_targets
 
@@ -106,28 +121,39 @@ def run(
     memory = parse_size(memory_limit) if memory_limit else None
     refuse_unusable_limits(memory, timeout)
     adjustments = parse_adjustments(requirements or [], python, as_of, gpu=gpu)
-    planned = plan_variants(load_cases(cases, loop), variants or ["default"], assignments or [], steps)
+    planned = plan_variants(
+        load_cases(cases), variants or ["default"], assignments or [], steps, StepOptions(loop, step, by_time)
+    )
     scripts = cases_of(planned)
     targets = parse_targets(on, adjustments)
-    options = DockerOptions(base_image and image_name(base_image), includes or [], network, gpu)
-    thresholds = Thresholds(
-        bytes_per_step=parse_size(trickle_per_step), bytes_per_cpu_hour=parse_size(trickle_per_cpu_hour)
-    )
+    docker = DockerOptions(base_image and image_name(base_image), includes or [], network, gpu)
+    thresholds = options.parse_thresholds(trickle_per_step, trickle_per_cpu_hour)
 
     progress, cache = LiveProgress(), Cache()
     with signals_as_stop() as stop:
         tools = Tools(cache, IndexSettings.load(), stop)
         with cache.in_use():
-            placement = place(backend, scripts, targets, options, tools, progress.notice)
+            placement = place(backend, scripts, targets, docker, tools, progress.notice)
             cards = find_cards(card_names, placement, scripts, targets) if gpu else None
             available, cores = placement.capacity()
             limits, notices = choose_limits(memory, timeout, jobs, available=available, cores=cores, gpu=gpu)
             for notice in notices:
                 progress.notice(notice)
-            request = Request(planned, targets, adjustments, placement, cards, limits, repeat, thresholds)
+            request = Request(
+                planned,
+                targets,
+                adjustments,
+                context.meta[SCRIPT_ARGUMENTS],
+                placement,
+                cards,
+                limits,
+                repeat,
+                thresholds,
+            )
             with RunFolder.claim(out) as folder, progress.display:
                 measure(request, folder, tools, progress)
 
+        _import_numpy_without_threads()
         from leakmatrix.cli.results import exit_status, show_results
         from leakmatrix.report.publish import publish
 
@@ -139,3 +165,11 @@ def run(
             cells = [cell for cell in judged.cells if cell.stored.record.target == target]
             context.obj.by_target[target] = exit_status(cells, fail_on)
     raise typer.Exit(Exit.INTERRUPTED if stop.is_set() else exit_status(judged.cells, fail_on))
+
+
+def _import_numpy_without_threads() -> None:
+    """Its BLAS starts a spinning thread on every core, which costs more than all the judging."""
+    if "OPENBLAS_NUM_THREADS" not in os.environ:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        importlib.import_module("numpy")
+        del os.environ["OPENBLAS_NUM_THREADS"]

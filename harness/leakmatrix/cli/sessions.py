@@ -7,12 +7,12 @@ import typer
 
 from leakmatrix.cases.script import builtin_cases
 from leakmatrix.cli.exits import Exit, errors_as_messages
-from leakmatrix.cli.run import RunResult, run
+from leakmatrix.cli.run import RunCommand, RunResult, run
 
 
 def call_run(arguments: Sequence[str], sessions: str, defaults: dict[str, Any] | None = None) -> RunResult:
     app = typer.Typer(add_completion=False)
-    app.command()(run)
+    app.command(cls=RunCommand)(run)
     result = RunResult()
     try:
         with errors_as_messages():

@@ -5,6 +5,14 @@ import re
 from rich.console import Console
 from rich.text import Text
 
+VERDICT_STYLES = {
+    "leak": "bold red",
+    "trickle": "green",
+    "flat": "green",
+    "bounded": "blue",
+    "inconclusive": "yellow",
+}
+
 stdout = Console(highlight=False, markup=False, emoji=False)
 stderr = Console(highlight=False, markup=False, emoji=False, stderr=True)
 

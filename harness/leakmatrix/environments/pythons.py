@@ -1,5 +1,6 @@
 """Gets a Python of a given version: from uv, else from conda-forge, else one already installed."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,6 +71,10 @@ def _find_in(folder: Path) -> Python | None:
 
 
 def _find_installed(version: str, tools: Tools) -> Python | None:
+    # pyenv puts only its active Python on PATH.
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    if (executable := pyenv / "versions" / version / "bin/python3").exists():
+        return Python(executable, INSTALLED_HERE)
     try:
         found = tools.uv("python", "find", f"cpython@{version}", "--system", "--no-python-downloads")
     except ToolFailed:

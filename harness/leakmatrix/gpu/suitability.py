@@ -12,6 +12,8 @@ from leakmatrix.runs.records import Environment
 from leakmatrix.targets.families import FAMILIES, Family, family_of, installed_version
 
 # A first run can spend minutes compiling kernels for a card that is newer than the build.
+# A line that holds no loop, so that nothing is sampled.
+NO_LOOP = 0
 TRIAL_SECONDS = 600
 # Each multiplies two matrices of ones on the card. A build that is too old can get that wrong.
 PRODUCTS = {
@@ -80,7 +82,13 @@ def try_on_card(
 ) -> SetupError | None:
     """In a process of its own, so that the case still meets a device that nothing has touched."""
     job = Job(
-        "/gpu_check.py", PRODUCTS[family.package] + VERIFY, 0, None, memory_limit, TRIAL_SECONDS, card.uuid
+        "/gpu_check.py",
+        PRODUCTS[family.package] + VERIFY,
+        NO_LOOP,
+        None,
+        memory_limit,
+        TRIAL_SECONDS,
+        card.uuid,
     )
     events = list(site.run_probe(job, stop))
     if stop.is_set():

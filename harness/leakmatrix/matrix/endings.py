@@ -32,26 +32,30 @@ def describe_ending(
                 f"It reached the memory limit of {limit}{before_the_loop('Raise --memory-limit')}",
             )
         case {"ending": "timeout"}:
-            return (
-                "timeout",
-                f"It reached the timeout of {job.timeout:g} s{before_the_loop('Raise --timeout')}",
-            )
+            advice = before_the_loop("Raise --timeout, or try --by-time")
+            return "timeout", f"It reached the timeout of {job.timeout:g} s{advice}"
         case {"ending": "stopped"}:
             return "skipped", "It was interrupted."
     if ran_out_of_gpu_memory(ending):
         return "memory_limit", f"It ran out of GPU memory{before_the_loop('Use a card with more free')}"
-    if crash := _describe_crash(ending, container):
+    # A script that has run its steps is ended by a signal, which is no crash.
+    if ending["ending"] != "enough" and (crash := _describe_crash(ending, container)):
         return "crashed", crash
-    if sampled:
-        return "ok", None
-    return (
-        "ok",
-        f"The loop on line {job.loop_line} never ran in the main process. Choose another with --loop.",
-    )
+    return "ok", None if sampled else _why_no_samples(job)
+
+
+def _why_no_samples(job: Job) -> str:
+    if job.function:
+        return f"{job.function} was never called in the main process. Check --step."
+    if job.loop_line is None:
+        return "The script ended before the first sample."
+    return f"The loop on line {job.loop_line} never ran in the main process. Choose another with --loop."
 
 
 def _describe_crash(ending: Event, container: Container | None) -> str | None:
     match ending:
+        case {"error": {"is_about_step": True, "message": message}}:
+            return f"--step cannot be followed: {message}. Name another function."
         case {"error": {"type": name, "message": message}}:
             return f"The script raised {name}: {message}".rstrip(":. ") + f". {_advice(name, container)}"
         case {"exit_code": int(code)} if code < 0:

@@ -11,22 +11,27 @@ from typing import TypeVar
 
 from leakmatrix import __version__
 from leakmatrix.backends.options import Backend
+from leakmatrix.cases.stepping import Stepping
 from leakmatrix.environments.tools import Tools
 from leakmatrix.errors import InputError, Interrupted, LeakmatrixError
 from leakmatrix.files import write_atomically
+from leakmatrix.gpu.cards import Card
 from leakmatrix.gpu.leases import lease
 from leakmatrix.matrix.card_choice import Cards
 from leakmatrix.matrix.limits import Limits
 from leakmatrix.matrix.observer import Observer
 from leakmatrix.matrix.placement import Placement
 from leakmatrix.matrix.plan import Variant, cases_of, why_not_applicable
+from leakmatrix.matrix.second_guess import note_on_choice, second_guess
 from leakmatrix.matrix.sites import Ready, SiteOpener
 from leakmatrix.matrix.trial import TrialRunner
 from leakmatrix.runs.folder import RunFolder
 from leakmatrix.runs.records import Cell, Manifest, Thresholds, cell_id
+from leakmatrix.runs.steps import describe_step
 from leakmatrix.targets.spec import Adjustments, Target
 
 BUILDS_AT_ONCE = 3
+MOST_GUESSES = 4
 
 Result = TypeVar("Result")
 
@@ -36,6 +41,7 @@ class Request:
     variants: Sequence[Variant]
     targets: Sequence[Target]
     adjustments: Adjustments
+    arguments: Sequence[str]
     placement: Placement
     cards: Cards | None
     limits: Limits
@@ -46,6 +52,12 @@ class Request:
 def measure(request: Request, folder: RunFolder, tools: Tools, observer: Observer) -> None:
     """Setting `tools.stop` ends the work early and leaves a run of what was measured."""
     cases = cases_of(request.variants)
+    for case in cases:
+        if case.left_out:
+            commands = "; ".join(case.left_out)[:300]
+            observer.notice(
+                f"{case.name}: these IPython commands are left out: {commands}. Add packages with --with."
+            )
     opener = SiteOpener(
         cases, request.adjustments, request.placement, request.cards, request.limits.memory, tools, observer
     )
@@ -60,7 +72,7 @@ def measure(request: Request, folder: RunFolder, tools: Tools, observer: Observe
     for variant in request.variants:
         for target, by_case in zip(request.targets, outcomes, strict=True):
             outcome = by_case[variant.case.name]
-            cell = _store_planned_cell(folder, variant, target, outcome, request.placement)
+            cell = _store_planned_cell(folder, variant, target, outcome, request)
             cells.append(cell.id)
             if isinstance(outcome, Ready) and not why_not_applicable(
                 variant.case, outcome.site.setting.environment
@@ -88,7 +100,7 @@ def _store_planned_cell(
     variant: Variant,
     target: Target,
     outcome: Ready | LeakmatrixError,
-    placement: Placement,
+    request: Request,
 ) -> Cell:
     case = variant.case
     cell = Cell(
@@ -96,10 +108,12 @@ def _store_planned_cell(
         case=case.name,
         variant=variant.name,
         target=target.label,
-        backend=Backend.DOCKER if (case.name, target.label) in placement.contained else Backend.LOCAL,
+        backend=Backend.DOCKER if (case.name, target.label) in request.placement.contained else Backend.LOCAL,
         description=case.description,
         links=case.metadata.links,
-        loop_line=case.loop_line,
+        loop_line=variant.step_plan.first.loop_line,
+        function=variant.step_plan.first.function,
+        arguments=list(request.arguments),
         overrides=variant.overrides,
     )
     if isinstance(outcome, Ready):
@@ -124,7 +138,30 @@ def _measure_cell(
 ) -> None:
     turn = lease(ready.cards, tools.cache, tools.stop) if ready.cards else contextlib.nullcontext()
     with contextlib.suppress(Interrupted), turn as card:
+        if not tools.stop.is_set():
+            stepping = _first_trial(runner, cell, variant, ready, card)
         while len(cell.trials) < repeat and not tools.stop.is_set():
-            runner.run(cell, variant, ready.site, card)
+            runner.run(cell, variant, stepping, ready.site, card)
     if cell.trials:
         runner.observer.cell_finished(cell)
+
+
+def _first_trial(
+    runner: TrialRunner, cell: Cell, variant: Variant, ready: Ready, card: Card | None
+) -> Stepping:
+    """Starts again, in place of a trial that measured the wrong loop."""
+    plan = variant.step_plan
+    tried = [plan.first]
+    while True:
+        stepping = tried[-1]
+        seen = runner.run(cell, variant, stepping, ready.site, card)
+        better = second_guess(plan, stepping, seen)
+        if better is None or better[0] in tried or len(tried) == MOST_GUESSES or runner.stop.is_set():
+            cell.step_note = cell.step_note or note_on_choice(plan, stepping, seen)
+            runner.folder.save_cell(cell)
+            if not variant.case.is_builtin:
+                runner.observer.step_chosen(cell, describe_step(cell, variant.source))
+            return stepping
+        tried.append(better[0])
+        cell.loop_line, cell.step_note, cell.trials = better[0].loop_line, better[1], []
+        runner.observer.notice(f"{cell.case}: starting again, because {better[1]}.")

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 from leakmatrix.cases.constants import as_literal, replace_constants
 from leakmatrix.cases.script import Case, load_case
+from leakmatrix.cases.stepping import StepOptions, StepPlan, plan_steps
 from leakmatrix.errors import InputError
 from leakmatrix.runs.records import Environment
 from leakmatrix.targets.families import installed_version
@@ -21,16 +22,21 @@ class Variant:
     overrides: dict[str, str]
     source: str
     max_steps: int | None
+    step_plan: StepPlan
 
 
-def load_cases(names: Sequence[str], loop_line: int | None) -> list[Case]:
-    loaded = {case.path.resolve(): (name, case) for name in names for case in [load_case(name, loop_line)]}
+def load_cases(names: Sequence[str]) -> list[Case]:
+    loaded = {case.path.resolve(): (name, case) for name in names for case in [load_case(name)]}
     uses = Counter(case.name for _, case in loaded.values())
     return [case if uses[case.name] == 1 else replace(case, name=name) for name, case in loaded.values()]
 
 
 def plan_variants(
-    cases: Sequence[Case], wanted: Sequence[str], assignments: Sequence[str], steps: int | None
+    cases: Sequence[Case],
+    wanted: Sequence[str],
+    assignments: Sequence[str],
+    steps: int | None,
+    options: StepOptions,
 ) -> list[Variant]:
     """A variant or a constant applies to the cases that have it, and must fit at least one."""
     known = dict.fromkeys(name for case in cases for name in case.variants)
@@ -38,7 +44,7 @@ def plan_variants(
         raise InputError(f"There is no variant {unknown[0]!r}. Choose from: {', '.join(known)}, or all.")
     literals = dict(_parse_assignment(text, cases) for text in assignments)
     return [
-        _variant(case, name, literals, steps)
+        _variant(case, name, literals, steps, options)
         for case in cases
         for name in case.variants
         if name in wanted or "all" in wanted
@@ -60,11 +66,14 @@ def _parse_assignment(text: str, cases: Sequence[Case]) -> tuple[str, str]:
     return name.strip(), as_literal(value.strip())
 
 
-def _variant(case: Case, name: str, literals: dict[str, str], steps: int | None) -> Variant:
+def _variant(
+    case: Case, name: str, literals: dict[str, str], steps: int | None, options: StepOptions
+) -> Variant:
     overrides = case.variants[name] | {key: value for key, value in literals.items() if key in case.constants}
     if steps and case.metadata.steps:
         overrides[case.metadata.steps] = str(steps)
-    return Variant(case, name, overrides, replace_constants(case.source, case.constants, overrides), steps)
+    source = replace_constants(case.source, case.constants, overrides)
+    return Variant(case, name, overrides, source, steps, plan_steps(source, case.path.name, options))
 
 
 def why_not_applicable(case: Case, environment: Environment) -> str | None:

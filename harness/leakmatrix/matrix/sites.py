@@ -1,5 +1,6 @@
 """Gets each target ready wherever its cells will run, with the cards that it can use there."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +17,7 @@ from leakmatrix.matrix.card_choice import CardFinder, Cards
 from leakmatrix.matrix.observer import Observer
 from leakmatrix.matrix.placement import Placement
 from leakmatrix.matrix.plan import why_not_applicable
+from leakmatrix.targets.dependencies import adjusted_for, unmet_wishes
 from leakmatrix.targets.spec import Adjustments, ImageTarget, Target
 
 
@@ -38,20 +40,39 @@ class SiteOpener:
 
     def open(self, target: Target) -> dict[str, Ready | LeakmatrixError]:
         """Where each case, by name, runs on the target, or why it cannot."""
+        outcomes: dict[str, Ready | LeakmatrixError] = {}
+        sharing: dict[Adjustments, list[Case]] = defaultdict(list)
+        for case in self.cases:
+            try:
+                sharing[adjusted_for(case, target, self.adjustments)].append(case)
+            except InputError as error:
+                outcomes[case.name] = error
+        for adjustments, cases in sharing.items():
+            outcomes |= self._open_environment(target, adjustments, cases)
+        return outcomes
+
+    def _open_environment(
+        self, target: Target, adjustments: Adjustments, cases: Sequence[Case]
+    ) -> dict[str, Ready | LeakmatrixError]:
         announce = partial(self.observer.target_working, target.label)
         try:
             if self.tools.stop.is_set():
                 raise Interrupted
-            sites = self._open_sites(target, announce)
+            sites = self._open_sites(target, adjustments, cases, announce)
         except (LeakmatrixError, OSError) as error:
             self.observer.target_failed(target.label)
             failure = SetupError(describe_os_error(error)) if isinstance(error, OSError) else error
-            return {case.name: failure for case in self.cases}
+            return {case.name: failure for case in cases}
         finder = CardFinder(target, self.memory_limit, self.tools, announce, self.observer.notice)
         outcomes: dict[str, Ready | LeakmatrixError] = {}
-        for case in self.cases:
+        for case in cases:
             site = sites[case.name]
-            cards = None if why_not_applicable(case, site.setting.environment) else self.cards
+            applies = not why_not_applicable(case, site.setting.environment)
+            if applies and (unmet := unmet_wishes(case, site.setting.environment)):
+                self.observer.notice(
+                    f"{case.name} asks for {', '.join(unmet)}, which {target.label} does not have."
+                )
+            cards = self.cards if applies else None
             try:
                 outcomes[case.name] = Ready(site, finder.find(cards, site, case) if cards else [])
             except LeakmatrixError as error:
@@ -59,13 +80,15 @@ class SiteOpener:
         self.observer.target_ready(target.label, [site.setting for site in sites.values()])
         return outcomes
 
-    def _open_sites(self, target: Target, announce: Callable[[str], None]) -> dict[str, Site]:
+    def _open_sites(
+        self, target: Target, adjustments: Adjustments, cases: Sequence[Case], announce: Callable[[str], None]
+    ) -> dict[str, Site]:
         docker = self.placement.docker
-        names = [case.name for case in self.cases]
+        names = [case.name for case in cases]
         if isinstance(target, ImageTarget):
             assert docker is not None
             return dict.fromkeys(names, docker.open_image(target, announce))
-        prepared = prepare(target, self.adjustments, self.tools, announce, self._refuse_unusable)
+        prepared = prepare(target, adjustments, self.tools, announce, self._refuse_unusable)
         sites: dict[str, Site] = dict.fromkeys(names, local.open_environment(prepared))
         if docker and (
             contained := [name for name in names if (name, target.label) in self.placement.contained]

@@ -6,13 +6,15 @@ import threading
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from leakmatrix.backends.protocol import Job, Site
+from leakmatrix.backends.protocol import Event, Job, Site
+from leakmatrix.cases.stepping import Stepping
 from leakmatrix.files import content_hash
 from leakmatrix.gpu.cards import Card
 from leakmatrix.matrix.endings import describe_ending, ran_out_of_gpu_memory
 from leakmatrix.matrix.limits import Limits
 from leakmatrix.matrix.observer import Observer
 from leakmatrix.matrix.plan import Variant
+from leakmatrix.matrix.second_guess import Evidence
 from leakmatrix.runs.folder import RunFolder
 from leakmatrix.runs.records import CURVE_COLUMNS, GPU_COLUMNS, MEMORY_VARIABLES, Cell, Trial
 
@@ -24,7 +26,9 @@ class TrialRunner:
     observer: Observer
     stop: threading.Event
 
-    def run(self, cell: Cell, variant: Variant, site: Site, card: Card | None) -> Trial:
+    def run(
+        self, cell: Cell, variant: Variant, stepping: Stepping, site: Site, card: Card | None
+    ) -> Evidence:
         setting = site.setting
         trial = Trial(
             number=len(cell.trials) + 1,
@@ -43,16 +47,9 @@ class TrialRunner:
             timeout=self.limits.timeout,
             started=datetime.now(UTC),
         )
-        job = Job(
-            path=str(variant.case.path),
-            source=variant.source,
-            loop_line=variant.case.loop_line,
-            max_steps=variant.max_steps,
-            memory_limit=self.limits.memory,
-            timeout=self.limits.timeout,
-            gpu=card.uuid if card else None,
-        )
-        ending, sampled = None, False
+        job = self._job(cell, variant, stepping, card)
+        ending: Event | None = None
+        steps = None
         self.observer.cell_sampled(cell, 0, None)
         with (
             self.folder.curve(cell.id, trial.number).open("w", buffering=1, newline="") as curve,
@@ -75,7 +72,7 @@ class TrialRunner:
                         log.write(event["text"])
                     case {"event": "sample", "sample": sample}:
                         rows.writerow({name: value and round(value, 6) for name, value in sample.items()})
-                        sampled = True
+                        steps = sample["step"]
                         memory = sample["anon_bytes"] + sample["children_anon_bytes"]
                         self.observer.cell_sampled(cell, sample["step"], memory)
                     case {"event": "exit"}:
@@ -83,6 +80,31 @@ class TrialRunner:
                         trial.exit_code, trial.seconds = event["exit_code"], round(event["seconds"], 3)
         if ran_out_of_gpu_memory(ending):
             trial.gpu_exhausted, trial.device = True, "gpu"
-        trial.status, trial.detail = describe_ending(ending, job, sampled, setting.container)
+        trial.status, trial.detail = describe_ending(ending, job, steps is not None, setting.container)
         self.folder.save_cell(cell)
-        return trial
+        timings = ending or {}
+        return Evidence(
+            trial.status,
+            steps,
+            was_shortened=steps is not None and steps == variant.max_steps,
+            loop_seconds=dict(timings.get("loop_seconds", [])),
+            seconds_after_loops=timings.get("seconds_after_loops", 0),
+        )
+
+    def _job(self, cell: Cell, variant: Variant, stepping: Stepping, card: Card | None) -> Job:
+        case, outer = variant.case, stepping.outer_line
+        return Job(
+            path=str(case.path),
+            source=variant.source,
+            loop_line=stepping.loop_line,
+            max_steps=variant.max_steps,
+            memory_limit=self.limits.memory,
+            timeout=self.limits.timeout,
+            gpu=card.uuid if card else None,
+            function=stepping.function,
+            is_nested=stepping.is_nested,
+            timed_loops=tuple({outer, *variant.step_plan.choices}) if outer else (),
+            arguments=tuple(cell.arguments),
+            is_notebook=case.is_notebook,
+            differs_from_file=case.is_notebook or bool(variant.overrides),
+        )

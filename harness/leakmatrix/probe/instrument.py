@@ -1,35 +1,112 @@
-"""Adds the recorder's two hooks to a script's loop, in memory, keeping every line number."""
+"""Adds calls of the hooks to a script, in memory, keeping every line number."""
 
 import ast
+import os
 import types
-from typing import Any
+from typing import Any, Dict, Iterator, List, Tuple, TypeVar
 
-# Dunder names escape the mangling of private names inside classes.
-STEP_HOOK = "__leakmatrix_step__"
-EXIT_HOOK = "__leakmatrix_exit__"
+from .calls import StepError, own_function
 
-
-def _statement(source: str, beside: ast.stmt) -> ast.stmt:
-    statement = ast.parse(source).body[0]
-    for node in ast.walk(statement):
-        ast.copy_location(node, beside)
-    return statement
+Node = TypeVar("Node", bound=ast.AST)
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+IMPORTS = (ast.Import, ast.ImportFrom)
 
 
-class _HookLoop(ast.NodeTransformer):
-    def __init__(self, line: int) -> None:
-        self._line = line
+def global_name(hook: str) -> str:
+    # Dunder names escape the mangling of private names inside classes.
+    return "__leakmatrix_" + hook + "__"
+
+
+def _placed(node: Node, beside: ast.AST) -> Node:
+    for part in ast.walk(node):
+        ast.copy_location(part, beside)
+    return node
+
+
+def _call(hook: str, beside: ast.AST, argument: object = "", form: str = "{}") -> ast.stmt:
+    return _placed(ast.parse(form.format(f"{global_name(hook)}({argument})")).body[0], beside)
+
+
+class _HookLoops(ast.NodeTransformer):
+    def __init__(self, measured: int, timed: List[int]) -> None:
+        self._measured, self._timed = measured, timed
 
     def visit(self, node: ast.AST) -> Any:
-        if not isinstance(node, (ast.For, ast.AsyncFor, ast.While)) or node.lineno != self._line:
-            # Expressions hold no loop statements, and can nest deeper than the recursion limit.
-            return node if isinstance(node, ast.expr) else self.generic_visit(node)
-        # First in the body, where `continue` cannot skip it.
-        node.body.insert(0, _statement("if " + STEP_HOOK + "(): break", node.body[0]))
-        return [node, _statement(EXIT_HOOK + "()", node)]
+        # Expressions hold no loop statements, and can nest deeper than the recursion limit.
+        if not isinstance(node, ast.expr):
+            self.generic_visit(node)
+        if not isinstance(node, (ast.For, ast.AsyncFor, ast.While)):
+            return node
+        if node.lineno == self._measured:
+            # First in the body, where `continue` cannot skip it.
+            node.body.insert(0, _call("on_step", node.body[0], form="if {}: break"))
+        if node.lineno not in self._timed:
+            return node
+        guarded: Any = _call("on_leave", node, node.lineno, form="try: pass\nfinally: {}")
+        guarded.body = [node]
+        return [_call("on_enter", node, node.lineno), guarded]
 
 
-def compile_with_hooks(source: str, filename: str, loop_line: int) -> types.CodeType:
-    tree = _HookLoop(loop_line).visit(ast.parse(source, filename))
-    code: types.CodeType = compile(tree, filename, "exec", dont_inherit=True)
+def _definitions(node: ast.AST, prefix: str = "") -> Iterator[Tuple[str, Any]]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, DEFINITIONS):
+            yield prefix + child.name, child
+        elif isinstance(child, ast.ClassDef):
+            yield from _definitions(child, prefix + child.name + ".")
+        elif not isinstance(child, ast.expr):
+            yield from _definitions(child, prefix)
+
+
+def _hook_function(tree: ast.Module, qualname: str) -> None:
+    found = [node for name, node in _definitions(tree) if name == qualname]
+    if not found:
+        raise StepError("the script defines no function " + qualname)
+    for node in found:
+        node.body.insert(int(ast.get_docstring(node) is not None), _call("on_step", node.body[0]))
+
+
+def _imports_only_libraries(statement: ast.stmt, folder: str) -> bool:
+    names: List[str] = []
+    for node in ast.walk(statement):
+        if isinstance(node, IMPORTS):
+            names += [getattr(node, "module", None) or alias.name for alias in node.names]
+    paths = [os.path.join(folder, name.partition(".")[0]) for name in names]
+    return not any(os.path.isdir(path) or os.path.exists(path + ".py") for path in paths)
+
+
+def _only_imports_or_sets(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Assign):
+        return not any(isinstance(node, (ast.Call, ast.comprehension)) for node in ast.walk(statement))
+    if isinstance(statement, (ast.Try, ast.If)):
+        parts = [node for node in ast.walk(statement) if isinstance(node, ast.stmt) and node is not statement]
+        return all(map(_only_imports_or_sets, parts))
+    return isinstance(statement, (*IMPORTS, ast.Pass))
+
+
+def _hook_opening(tree: ast.Module, folder: str) -> None:
+    """Time starts at the first call. Freezing ends before the script's objects, which can become garbage."""
+    docstring_end = int(ast.get_docstring(tree) is not None)
+    start, frozen_end = docstring_end, 0
+    for index, statement in enumerate(tree.body[docstring_end:], docstring_end):
+        if start == index and _only_imports_or_sets(statement):
+            start += 1
+    for end, statement in enumerate(tree.body, 1):
+        keeps_nothing = isinstance(statement, ast.Expr) or _only_imports_or_sets(statement)
+        if not (keeps_nothing and _imports_only_libraries(statement, folder)):
+            break
+        if any(isinstance(node, IMPORTS) for node in ast.walk(statement)):
+            frozen_end = end
+    hooks = [(start, "on_start")] + [(frozen_end, "on_import")] * bool(frozen_end)
+    for index, hook in sorted(hooks, reverse=True):
+        tree.body.insert(index, _call(hook, (tree.body or ast.parse("pass").body)[max(index - 1, 0)]))
+
+
+def compile_with_hooks(job: Dict[str, Any]) -> types.CodeType:
+    tree = _HookLoops(job["loop_line"], job["timed_loops"]).visit(ast.parse(job["source"], job["path"]))
+    qualname = own_function(job["function"], job["path"])
+    if qualname:
+        _hook_function(tree, qualname)
+    _hook_opening(tree, os.path.dirname(os.path.realpath(job["path"])))
+    flags = getattr(ast, "PyCF_ALLOW_TOP_LEVEL_AWAIT", 0) if job["is_notebook"] else 0
+    code: types.CodeType = compile(tree, job["path"], "exec", flags, dont_inherit=True)
     return code

@@ -1,5 +1,7 @@
 """Reads a process tree from /proc. A process can vanish at any moment, and then counts as nothing."""
 
+import functools
+import mmap
 import os
 from typing import Dict, List, Optional
 
@@ -78,6 +80,18 @@ def proportional_anonymous(pid: int) -> int:
     return sum(sizes.get(name, 0) for name in (b"Pss_Anon", b"Pss_Shmem", b"SwapPss"))
 
 
+@functools.lru_cache(maxsize=None)
+def _quick_is_exact() -> bool:
+    """Older kernels count pages in batches, and leave the last few of each core out of the status file."""
+    pid, differences = os.getpid(), []
+    with mmap.mmap(-1, 16 * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE) as pages:
+        for _ in range(5):
+            pages.write(b"x" * 3 * mmap.PAGESIZE)
+            differences.append(quick_anonymous(pid) - proportional_anonymous(pid))
+    # Reading a file for the first time takes memory of its own.
+    return not any(differences[1:])
+
+
 def cpu_seconds(pids: List[int]) -> float:
     return sum(int(ticks) for pid in pids for ticks in _stat(pid)[STAT_CPU_TICKS]) / os.sysconf("SC_CLK_TCK")
 
@@ -104,8 +118,9 @@ def cpu_model() -> Optional[str]:
 
 def snapshot(case_pid: int, children: List[int]) -> Dict[str, int]:
     tree = [case_pid, *children]
+    read_own = quick_anonymous if not children and _quick_is_exact() else proportional_anonymous
     return {
-        "anon_bytes": proportional_anonymous(case_pid),
+        "anon_bytes": read_own(case_pid),
         "children_anon_bytes": sum(proportional_anonymous(pid) for pid in children),
         "processes": len(tree),
         "threads": sum(len(_list(f"/proc/{pid}/task")) for pid in tree),

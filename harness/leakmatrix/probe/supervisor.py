@@ -18,6 +18,7 @@ from typing import Any, Dict, List, Optional
 
 from . import linux, proctree
 from .driver_witness import DriverWitness
+from .loop_clock import LoopClock
 from .nvml import NvmlError
 from .outbox import LogRelay, Outbox
 
@@ -54,7 +55,8 @@ class Supervisor:
         self._sources = [STDIN, self._output, self._channel.fileno()]
         self._unread = b""
         self._error: Optional[Dict[str, Any]] = None
-        self._stop_asked = False
+        self._stop_asked = self._has_enough_steps = False
+        self._loop_clock = LoopClock()
         self._children_cpu_at_start: Optional[float] = None
 
     def _open_driver(self, uuid: str) -> Optional[DriverWitness]:
@@ -87,6 +89,7 @@ class Supervisor:
             "exit_code": self._case.returncode,
             "error": self._error,
             "seconds": time.monotonic() - self._started,
+            **self._loop_clock.stop(),
         }
 
     def _ask_to_stop(self, *_: object) -> None:
@@ -119,6 +122,8 @@ class Supervisor:
             return "memory_limit"
         if self._case.returncode is not None:
             return "exited"
+        if self._has_enough_steps:
+            return "enough"
         if self._stop_asked:
             return "stopped"
         return "timeout" if now - self._started >= self._job["timeout"] else None
@@ -147,8 +152,15 @@ class Supervisor:
             *lines, self._unread = (self._unread + chunk).split(b"\n")
             for line in lines:
                 message = json.loads(line.decode("ascii"))
-                if message.pop("event") == "sample":
+                event = message.pop("event")
+                if event == "enough":
+                    # Left unanswered, so that the script waits for its end.
+                    self._has_enough_steps = True
+                    break
+                if event == "sample":
                     self._complete_sample(message)
+                elif event == "loop":
+                    self._loop_clock.note(**message)
                 else:
                     self._error = message
                 self._channel.send(b".")

@@ -1,29 +1,20 @@
 """A case's curves: one chart per variant, with the targets overlaid."""
 
 import base64
-import io
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-import matplotlib
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
-from pandas import DataFrame
-
+from leakmatrix.analysis.axis import Axis
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.analysis.gpu import driver_witness, witness
-from leakmatrix.analysis.signals import Signal, column, signal
-from leakmatrix.analysis.trend import Series
-from leakmatrix.analysis.verdict import COUNTED
+from leakmatrix.analysis.judgement import COUNTED
+from leakmatrix.analysis.signals import Signal, signal
 from leakmatrix.report.grid import CaseRows, cut_short
+from leakmatrix.report.plot import Line, Scale, plot
+from leakmatrix.runs.curves import Curve, Series
 from leakmatrix.units import format_bytes
 
-# Okabe and Ito's colours, which stay distinct without colour vision.
-COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-DASHES = ("solid", "dashed", "dotted", "dashdot")
 SOURCE_NOTES = {
     "anonymous_memory": ", anonymous memory",
     "heap_size": ", heap size",
@@ -33,14 +24,6 @@ SOURCE_NOTES = {
 # Without a floor, a few bytes of jitter would fill the chart and look like a leak.
 SMALLEST_BYTE_AXIS = 100_000
 SMALLEST_COUNT_AXIS = 5
-STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "leakmatrix",
-    "text.parse_math": False,
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
 
 
 @dataclass(frozen=True)
@@ -50,19 +33,10 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class _Line:
-    label: str
-    column: int
-    steps: Series
-    growth: Series
-    is_cut_short: bool
-
-
-@dataclass(frozen=True)
 class _Quantity:
     name: str
     # A cell's series in one of its curves, and what to add to its label.
-    read: Callable[[JudgedCell, DataFrame], tuple[Series, str] | None]
+    read: Callable[[JudgedCell, Curve], tuple[Series, str] | None]
     in_bytes: bool = True
 
 
@@ -70,20 +44,20 @@ def _labelled(found: Signal | None) -> tuple[Series, str] | None:
     return (found.values, SOURCE_NOTES.get(found.source, "")) if found else None
 
 
-def _host(cell: JudgedCell, curve: DataFrame) -> tuple[Series, str] | None:
+def _host(cell: JudgedCell, curve: Curve) -> tuple[Series, str] | None:
     return _labelled(signal(curve, (cell.host and cell.host.source) or "live_bytes"))
 
 
-def _allocator(cell: JudgedCell, curve: DataFrame) -> tuple[Series, str] | None:
+def _allocator(cell: JudgedCell, curve: Curve) -> tuple[Series, str] | None:
     return _labelled(witness(curve, "gpu_allocator")) if cell.gpu else None
 
 
-def _driver(cell: JudgedCell, curve: DataFrame) -> tuple[Series, str] | None:
+def _driver(cell: JudgedCell, curve: Curve) -> tuple[Series, str] | None:
     return _labelled(driver_witness(curve)) if cell.gpu else None
 
 
-def _count(kind: str, _: JudgedCell, curve: DataFrame) -> tuple[Series, str]:
-    return column(curve, kind), ""
+def _count(kind: str, _: JudgedCell, curve: Curve) -> tuple[Series, str]:
+    return curve[kind], ""
 
 
 def _quantities(cells: list[JudgedCell]) -> list[_Quantity]:
@@ -104,56 +78,41 @@ def draw_case(rows: CaseRows, targets: dict[str, str]) -> list[Chart]:
     quantities = _quantities([cell for cells in rows.values() for cell in cells.values()])
     charts = []
     for quantity in quantities:
-        panels = {
-            name: [line for cell in cells.values() for line in _lines(cell, targets, quantity)]
-            for name, cells in rows.items()
-        }
-        values = [value for lines in panels.values() for line in lines for value in line.growth]
-        smallest = SMALLEST_BYTE_AXIS if quantity.in_bytes else SMALLEST_COUNT_AXIS
-        span = (min([0, *values]), max([smallest, *values]))
-        for name, lines in panels.items():
+        # Cells that were sampled by time cannot share an axis with those that counted steps.
+        panels: dict[tuple[str, Axis], list[Line]] = {}
+        for name, cells in rows.items():
+            for cell in cells.values():
+                panels.setdefault((name, cell.axis), []).extend(_lines(cell, targets, quantity))
+        gains = _gain_scale(quantity, [line for lines in panels.values() for line in lines])
+        for (name, axis), lines in panels.items():
             if lines:
-                image = _draw(lines, span, f"{quantity.name}, gain since step 1", in_bytes=quantity.in_bytes)
+                last = max(float(line.x[-1]) for line in lines)
+                steps = Scale(axis.unit.capitalize(), 0, last, axis.number, is_whole=not axis.by_time)
+                image = (
+                    "data:image/svg+xml;base64,"
+                    + base64.b64encode(plot(lines, steps, gains).encode()).decode()
+                )
                 charts.append(Chart(f"{name}: {quantity.name}" if len(quantities) > 1 else name, image))
     return charts
 
 
-def _lines(cell: JudgedCell, targets: dict[str, str], quantity: _Quantity) -> list[_Line]:
+def _gain_scale(quantity: _Quantity, lines: Sequence[Line]) -> Scale:
+    smallest = SMALLEST_BYTE_AXIS if quantity.in_bytes else SMALLEST_COUNT_AXIS
+    low = min([0, *(float(line.y.min()) for line in lines)])
+    high = max([smallest, *(float(line.y.max()) for line in lines)])
+    margin = 0.04 * (high - low)
+    name = format_bytes if quantity.in_bytes else "{:,.0f}".format
+    return Scale(f"{quantity.name}, gained", low - margin, high + margin, name)
+
+
+def _lines(cell: JudgedCell, targets: dict[str, str], quantity: _Quantity) -> list[Line]:
     target = cell.stored.record.target
     lines = []
     for curve in cell.stored.curves:
-        if len(curve) > 1 and (found := quantity.read(cell, curve)):
+        if len(curve["step"]) > 1 and (found := quantity.read(cell, curve)):
             values, note = found
-            steps, gain = column(curve, "step")[1:], values[1:] - values[1]
+            steps, gain = curve["step"][1:], values[1:] - values[1]
             lines.append(
-                _Line(targets[target] + note, list(targets).index(target), steps, gain, bool(cut_short(cell)))
+                Line(targets[target] + note, list(targets).index(target), steps, gain, bool(cut_short(cell)))
             )
     return lines
-
-
-def _draw(lines: Sequence[_Line], span: tuple[float, float], axis_label: str, *, in_bytes: bool) -> str:
-    # The browser draws the text, so glyphs that matplotlib's own font lacks are no loss.
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
-        legend_rows = len({line.label for line in lines})
-        figure = Figure(figsize=(4.2, 2.7 + 0.18 * legend_rows), layout="constrained")
-        axes = figure.add_subplot(xlabel="Step", ylabel=axis_label)
-        handles = {}
-        for line in lines:
-            colour, dash = COLOURS[line.column % len(COLOURS)], DASHES[line.column % len(DASHES)]
-            (handles[line.label[-48:]],) = axes.plot(
-                line.steps, line.growth, color=colour, linestyle=dash, linewidth=2
-            )
-            if line.is_cut_short:
-                axes.plot(line.steps[-1], line.growth[-1], color=colour, marker="X", markersize=9)
-        margin = 0.04 * (span[1] - span[0])
-        axes.set_ylim(span[0] - margin, span[1] + margin)
-        axes.set_xlim(left=0)
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-        if in_bytes:
-            axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: format_bytes(value)))
-        axes.grid(axis="y", color="#e5e5e5")
-        figure.legend(handles.values(), handles.keys(), loc="outside lower center", frameon=False)
-        svg = io.BytesIO()
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.analysis.changes import SMALLEST_RATIO, Change
 from leakmatrix.report.grid import CaseRows, growth
+from leakmatrix.units import format_bytes
 
 SENTENCES = {
     "leak": "leaks on {}",
@@ -23,8 +24,8 @@ def _listed(items: Iterable[str]) -> str:
 
 
 def _where(cell: JudgedCell) -> str:
-    target, amount = cell.stored.record.target, growth(cell)
-    return f"{target} ({amount} a step)" if amount else target
+    target, amount = cell.stored.record.target, growth(cell, " a ")
+    return f"{target} ({amount})" if amount else target
 
 
 def _verdict(cell: JudgedCell) -> str | None:
@@ -80,9 +81,13 @@ def _without_growth(cell: JudgedCell) -> str:
 
 def describe_change(change: Change) -> str:
     older, newer = change.older.stored.record, change.newer.stored.record
-    before, after = (growth(cell) or _without_growth(cell) for cell in (change.older, change.newer))
+    cells = (change.older, change.newer)
+    if change.quantity == "plateau":
+        what, (before, after) = "the memory that the loop keeps", map(format_bytes, change.plateaus)
+    else:
+        what, (before, after) = "growth", (growth(cell, " a ") or _without_growth(cell) for cell in cells)
     versions = f"from {older.version} to {newer.version}"
-    return f"{change.direction.capitalize()} {versions}: growth a step goes from {before} to {after}."
+    return f"{change.direction.capitalize()} {versions}: {what} goes from {before} to {after}."
 
 
 def describe_case(rows: CaseRows) -> Sequence[str]:

@@ -56,17 +56,17 @@ def outcome(cell: JudgedCell) -> str:
     return cell.judgement.verdict if cell.judgement else "no samples" if status == "ok" else status
 
 
-def growth(cell: JudgedCell) -> str:
+def growth(cell: JudgedCell, per: str = "/") -> str:
     """What a growing cell gains in a step. Empty for any other cell, whose rate is only noise."""
     if outcome(cell) not in ("leak", "trickle"):
         return ""
     amounts = []
     for memory, part in (("GPU ", cell.gpu), ("host " if cell.gpu else "", cell.host)):
         if part and part.verdict == outcome(cell):
-            if part.rate is not None and len(part.kinds) > len(part.count_rates):
+            if part.rate is not None and part.grows_in_bytes:
                 amounts.append(memory + format_bytes(part.rate))
             amounts += [f"{rate:.3g} {kind}" for kind, rate in part.count_rates.items()]
-    return " and ".join(amounts)
+    return " and ".join(amounts) + per + cell.axis.unit
 
 
 def cut_short(cell: JudgedCell) -> str:

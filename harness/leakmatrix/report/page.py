@@ -1,13 +1,13 @@
 """`report.html`: one file that needs no network and no JavaScript."""
 
 import re
-
-import jinja2
+import shlex
 
 from leakmatrix.report import grid
 from leakmatrix.report.charts import draw_case
 from leakmatrix.report.findings import describe_case, describe_change
 from leakmatrix.report.summary import JudgedRun
+from leakmatrix.report.templating import templates
 from leakmatrix.units import count, format_bytes, format_limit
 
 LOG_TAIL_CHARACTERS = 6000
@@ -19,13 +19,6 @@ def _paragraphs(docstring: str) -> list[str]:
 
 
 def render_page(run: JudgedRun) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("leakmatrix.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     templates.filters.update(
         bytes=format_bytes,
         limit=format_limit,
@@ -36,6 +29,7 @@ def render_page(run: JudgedRun) -> str:
         paragraphs=_paragraphs,
         findings=describe_case,
         change=describe_change,
+        command=shlex.join,
         tail=lambda log: log[-LOG_TAIL_CHARACTERS:],
     )
     arranged = grid.arrange(run.cells)

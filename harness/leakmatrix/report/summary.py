@@ -6,7 +6,8 @@ from typing import Any
 from leakmatrix.analysis.cells import JudgedCell, judge_cell
 from leakmatrix.analysis.changes import Change, find_changes
 from leakmatrix.analysis.gpu import driver_witness, late_rate, witness
-from leakmatrix.analysis.verdict import Judgement
+from leakmatrix.analysis.judgement import Judgement
+from leakmatrix.runs.curves import is_empty
 from leakmatrix.runs.records import FORMAT, Manifest, Run
 
 
@@ -30,7 +31,7 @@ def summarise(run: JudgedRun) -> dict[str, Any]:
     }
 
 
-def _rounded(number: float | None, digits: int = 2) -> float | None:
+def rounded(number: float | None, digits: int = 2) -> float | None:
     return None if number is None else round(number, digits) + 0
 
 
@@ -44,22 +45,41 @@ def _summarise_cell(cell: JudgedCell) -> dict[str, Any]:
         "version": record.version,
         "backend": record.backend,
         "status": record.ending()[0],
-        "verdict": judgement and judgement.verdict,
-        "kinds": judgement.kinds if judgement else [],
-        **_summarise_rate(judgement),
+        **summarise_judgement(judgement),
         "gpu": _summarise_gpu(cell),
-        "steps": judgement and judgement.steps,
-        "loop_cpu_seconds": _rounded(cell.loop_cpu_seconds, 4),
+        "step_unit": cell.axis.unit,
+        "loop_line": record.loop_line,
+        "step_function": record.function,
+        "loop_seconds": rounded(cell.loop_seconds, 4),
+        "loop_cpu_seconds": rounded(cell.loop_cpu_seconds, 4),
         "reason": cell.reason,
         "holders": None,
         "forecast_bytes": None,
     }
 
 
+def summarise_judgement(judgement: Judgement | None) -> dict[str, Any]:
+    plateau, exhaustion = (judgement.plateau, judgement.exhaustion) if judgement else (None, None)
+    return {
+        "verdict": judgement and judgement.verdict,
+        "kinds": judgement.kinds if judgement else [],
+        **_summarise_rate(judgement),
+        "steps": judgement and (int(judgement.steps) if judgement.steps.is_integer() else judgement.steps),
+        "smallest_rate": rounded(judgement.smallest_rate, 4) if judgement else None,
+        "plateau_bytes": plateau and round(plateau.gained),
+        "exhaustion": exhaustion
+        and {
+            "memory_bytes": exhaustion.memory,
+            "steps": round(exhaustion.steps),
+            "seconds": rounded(exhaustion.seconds, 1),
+        },
+    }
+
+
 def _summarise_rate(judgement: Judgement | None) -> dict[str, Any]:
     return {
-        "bytes_per_step": _rounded(judgement.rate) if judgement else None,
-        "interval": list(map(_rounded, judgement.interval)) if judgement and judgement.interval else None,
+        "bytes_per_step": rounded(judgement.rate) if judgement else None,
+        "interval": list(map(rounded, judgement.interval)) if judgement and judgement.interval else None,
         "rate_source": judgement and judgement.source,
     }
 
@@ -68,14 +88,16 @@ def _summarise_gpu(cell: JudgedCell) -> dict[str, Any] | None:
     if not (cell.gpu and cell.host):
         return None
     trials = zip(cell.stored.record.trials, cell.stored.curves, strict=True)
-    card, curve = next((trial.gpu, curve) for trial, curve in trials if trial.device == "gpu" and len(curve))
+    card, curve = next(
+        (trial.gpu, curve) for trial, curve in trials if trial.device == "gpu" and not is_empty(curve)
+    )
     allocator, driver = witness(curve, "gpu_allocator"), driver_witness(curve)
     return {
         "name": card and card.name,
         "verdict": cell.gpu.verdict,
         **_summarise_rate(cell.gpu),
-        "allocator_bytes_per_step": _rounded(late_rate(curve, allocator)),
-        "driver_bytes_per_step": _rounded(late_rate(curve, driver)),
+        "allocator_bytes_per_step": rounded(late_rate(curve, allocator)),
+        "driver_bytes_per_step": rounded(late_rate(curve, driver)),
         "driver_scope": driver and driver.source.removeprefix("gpu_"),
         "host": {"verdict": cell.host.verdict, **_summarise_rate(cell.host)},
     }
@@ -91,4 +113,5 @@ def _summarise_change(change: Change) -> dict[str, Any]:
         "from_id": older.id,
         "to_id": newer.id,
         "direction": change.direction,
+        "quantity": change.quantity,
     }

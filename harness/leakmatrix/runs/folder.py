@@ -1,7 +1,6 @@
 """A run's folder: where each file lies, and how it is written and read."""
 
 import contextlib
-import io
 import itertools
 import json
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from leakmatrix.files import link_atomically, write_atomically
 from leakmatrix.runs.records import CURVE_COLUMNS, FORMAT, GPU_COLUMNS, Cell, Manifest, Run, StoredCell
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from leakmatrix.runs.curves import Curve
 
 RESULTS = Path("results")
 OUR_NAMES = ("run.json", "summary.json", "report.html", "cells", "locks")
@@ -139,18 +138,11 @@ def _load_record(model: type[Record], path: Path) -> Record:
         raise _damaged(path, " ".join([*map(str, first["loc"]), first["msg"]])) from error
 
 
-def _load_curve(path: Path, had_gpu: bool) -> "DataFrame":
-    import pandas
+def _load_curve(path: Path, had_gpu: bool) -> "Curve":
+    # Imported here because numpy is not needed until the cases have ended.
+    from leakmatrix.runs.curves import parse_curve
 
-    columns = [*CURVE_COLUMNS, *(GPU_COLUMNS if had_gpu else ())]
-    text = _read(path)
-    # A last line with no end was cut by a kill or a full disk.
-    whole_lines = text[: text.rfind("\n") + 1] or ",".join(columns)
     try:
-        curve = pandas.read_csv(io.StringIO(whole_lines), usecols=columns, dtype=float)
+        return parse_curve(_read(path), [*CURVE_COLUMNS, *(GPU_COLUMNS if had_gpu else ())])
     except ValueError as error:
-        raise _damaged(path, str(error).strip()) from error
-    curve = curve.dropna(how="all", ignore_index=True)
-    if not (curve["step"].ge(0).all() and curve["step"].diff().iloc[1:].gt(0).all()):
-        raise _damaged(path, "its steps do not rise from row to row")
-    return curve
+        raise _damaged(path, error) from error

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from leakmatrix.files import content_hash
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from leakmatrix.runs.curves import Curve
 
 FORMAT = 1
 CURVE_COLUMNS = (
@@ -126,7 +126,12 @@ class Cell(BaseModel):
     backend: str
     description: str
     links: list[str]
-    loop_line: int
+    # A step is a pass of this loop, or else a call of this function, or else a second.
+    loop_line: int | None
+    function: str | None = None
+    # Why, where that was neither asked for nor the only choice.
+    step_note: str | None = None
+    arguments: list[str] = []
     overrides: dict[str, str]
     environment: Environment | None = None
     container: Container | None = None
@@ -138,6 +143,10 @@ class Cell(BaseModel):
     @property
     def version(self) -> str | None:
         return self.environment.version if self.environment else None
+
+    @property
+    def is_by_time(self) -> bool:
+        return self.loop_line is None and self.function is None
 
     def ending(self) -> tuple[Status, str | None]:
         """The status and its detail: those of the first trial that did not end well."""
@@ -160,7 +169,7 @@ class StoredCell:
     record: Cell
     source: str
     lock: str | None
-    curves: list["DataFrame"]
+    curves: list["Curve"]
     logs: list[str]
 
 

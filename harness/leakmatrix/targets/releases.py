@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
 from packaging import tags
+from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 from pypi_simple import DistributionPackage
 
@@ -62,10 +63,12 @@ def choose_release(
             "Choose another version, or build it yourself and give that interpreter to --on."
         )
     released = _first_upload(usable)
-    as_of = adjustments.as_of or (released and min(released + SETTLING_TIME, _today()))
+    as_of = adjustments.as_of or (released and _own_date(released, adjustments, list_releases))
     if released and as_of and as_of < released:
         raise InputError(f"{distribution} {version} came out on {released}. Give --as-of that day or later.")
     pythons = _rank_pythons(usable, as_of)
+    # A high patch number stands for the line's newest.
+    pythons.sort(key=lambda python: f"{python}.99" not in SpecifierSet(adjustments.wanted_python))
     if adjustments.python:
         wanted = [file for file in usable if _fits(file, adjustments.python)]
         if not wanted:
@@ -78,6 +81,16 @@ def choose_release(
             as_of = max(as_of, _first_upload(wanted) or as_of)
         pythons = [adjustments.python]
     return Release(distribution, version, released, as_of, pythons, cuda)
+
+
+def _own_date(released: date, adjustments: Adjustments, list_releases: Callable[[str], Releases]) -> date:
+    """Shortly after the release, or after an extra requirement could first be met if that is later."""
+    days = [released]
+    for requirement in map(Requirement, adjustments.requirements):
+        releases = list_releases(canonicalize_name(requirement.name))
+        uploads = (_first_upload(releases[version]) for version in requirement.specifier.filter(releases))
+        days.append(min(filter(None, uploads), default=released))
+    return min(max(days) + SETTLING_TIME, _today())
 
 
 def _today() -> date:

@@ -59,6 +59,8 @@ class Adjustments:
     python: str | None = None
     as_of: date | None = None
     gpu: bool = False
+    # A script's `requires-python`.
+    wanted_python: str = ""
 
 
 def parse_targets(texts: Sequence[str], adjustments: Adjustments) -> list[Target]:

@@ -1,22 +1,25 @@
-"""The rate of growth behind a memory pool, which takes from the driver in ever larger stairs."""
+"""The rate of growth behind a pool or a container, which takes its memory in a few large stairs."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from leakmatrix.analysis.trend import Series, floor_of
+from leakmatrix.analysis.series import floor_of
+from leakmatrix.runs.curves import Series
 
 # Three stairs used up in a row, at rates no further apart than sampling can make them.
 STAIRS = 3
 RATE_SPREAD = 1.6
+# Where each stair doubles the last, the first of four is an eighth of the highest.
+LOWEST_STAIR = 1 / 12
 
 
 @dataclass(frozen=True)
 class Stairs:
     rate: float
     interval: tuple[float, float]
-    first_step: int
-    last_step: int
+    first_step: float
+    last_step: float
 
 
 def read_stairs(steps: Series, values: Series, smallest: float) -> Stairs | None:
@@ -36,4 +39,19 @@ def read_stairs(steps: Series, values: Series, smallest: float) -> Stairs | None
     if is_overdue or rates.max() > RATE_SPREAD * rates.min() or latest[-1] < steps[-1] / 2:
         return None
     interval = used / float(latest[-1] - earliest[0]), used / float(earliest[-1] - latest[0])
-    return Stairs(rate, interval, int(earliest[0]), int(latest[-1]))
+    return Stairs(rate, interval, float(earliest[0]), float(latest[-1]))
+
+
+def find_staircase(steps: Series, values: Series, resolution: float) -> Stairs | None:
+    """Stairs in a series that need not have any: they hold most of its growth, and span much of it."""
+    # From the top, since a small fall would otherwise be taken off the stair before it.
+    top = np.maximum.accumulate(values)
+    rises = np.diff(top)
+    highest = float(rises[steps[1:] > steps[-1] / 2].max())
+    height = LOWEST_STAIR * highest
+    stairs = read_stairs(steps, top, height) if highest > resolution else None
+    if stairs is None or stairs.first_step > 0.6 * steps[-1]:
+        return None
+    since = rises[steps[:-1] >= stairs.first_step]
+    has_treads = len(since) >= 3 * (STAIRS + 1)
+    return stairs if has_treads and since[since >= height].sum() > 0.7 * since.sum() else None

@@ -1,0 +1,54 @@
+"""Arithmetic on one series of samples."""
+
+import math
+
+import numpy as np
+
+from leakmatrix.runs.curves import Series
+
+FEWEST_SAMPLES = 5
+# Student's t for a two-sided 95% interval, from 1 degree of freedom on.
+T_QUANTILES = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)
+
+
+def window_start(steps: Series, share: float) -> int | None:
+    """The index that begins the last `share` of the steps, or None if too few samples follow it."""
+    start = int(np.searchsorted(steps, steps[-1] * (1 - share), side="right")) - 1
+    return start if start > 0 and len(steps) - start >= FEWEST_SAMPLES else None
+
+
+def median_slope(steps: Series, values: Series) -> float:
+    """Theil and Sen's estimator, which a few stray samples do not move."""
+    before, after = np.triu_indices(len(steps), k=1)
+    return float(np.median((values[after] - values[before]) / (steps[after] - steps[before])))
+
+
+def floor_of(values: Series) -> Series:
+    """At each sample, the memory that is never given back afterwards."""
+    return np.minimum.accumulate(values[::-1])[::-1]
+
+
+def largest_fall(values: Series) -> float:
+    return float((np.maximum.accumulate(values) - values).max())
+
+
+def excess_rises(steps: Series, values: Series) -> Series:
+    """What each interval gained beyond the typical interval's pace."""
+    excess: Series = np.diff(values) - np.median(np.diff(values) / np.diff(steps)) * np.diff(steps)
+    return excess
+
+
+def standard_error(values: Series) -> float:
+    return float(values.std(ddof=1)) / math.sqrt(len(values))
+
+
+def margin_of_mean(values: Series) -> float:
+    """Half of a 95% interval, for values that are independent of each other."""
+    return T_QUANTILES[min(len(values) - 1, len(T_QUANTILES)) - 1] * standard_error(values)
+
+
+def without_spikes(values: Series) -> Series:
+    """A sample above both its neighbours comes down to the higher of them."""
+    calmed = values.copy()
+    calmed[1:-1] = np.minimum(values[1:-1], np.maximum(values[:-2], values[2:]))
+    return calmed

@@ -1,0 +1,81 @@
+"""What counts as a step of a script: a pass of a loop, a call of a function, or a second."""
+
+import ast
+import re
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from leakmatrix.cases.loop_ranking import Role, busiest_inner, is_over_epochs, rank_loops
+from leakmatrix.cases.loops import Loop, loop_lines, map_loops
+from leakmatrix.errors import InputError
+
+FUNCTION = re.compile(r"[^\s:/]+:\w+(\.\w+)*")
+
+
+@dataclass(frozen=True)
+class StepOptions:
+    loop_line: int | None = None
+    function: str | None = None
+    by_time: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.loop_line is not None) + (self.function is not None) + self.by_time > 1:
+            raise InputError("--loop, --step and --by-time each say what a step is. Give only one.")
+        if self.function is not None and not FUNCTION.fullmatch(self.function):
+            raise InputError(
+                f"--step {self.function!r} does not name a function. "
+                "Write MODULE:QUALNAME, such as keras.callbacks:CallbackList.on_train_batch_end."
+            )
+
+
+@dataclass(frozen=True)
+class Stepping:
+    """With neither a loop nor a function, a step is a second."""
+
+    loop_line: int | None = None
+    function: str | None = None
+    is_nested: bool = False
+    # The outermost loop that holds it, which may be itself.
+    outer_line: int | None = None
+    # What to measure if it turns out to make too few passes.
+    inner: "Stepping | None" = None
+
+
+@dataclass(frozen=True)
+class StepPlan:
+    first: Stepping
+    is_guess: bool = False
+    # For each outermost loop's line, how to measure it and what it seems to be for.
+    choices: Mapping[int, tuple[Stepping, Role]] = field(default_factory=dict)
+
+
+def plan_steps(source: str, name: str, options: StepOptions) -> StepPlan:
+    if options.function or options.by_time:
+        return StepPlan(Stepping(function=options.function))
+    with warnings.catch_warnings(action="ignore"):
+        tree = ast.parse(source)
+    loops = map_loops(tree)
+    if (line := options.loop_line) is not None:
+        if line not in (lines := loop_lines(tree)):
+            advice = f"Give --loop one of {lines}" if lines else "It has none, so leave out --loop"
+            raise InputError(f"{name} has no loop on line {line}. {advice}.")
+        is_outermost = line not in loops.nested_lines and any(loop.line == line for loop in loops.outermost)
+        return StepPlan(Stepping(line, is_nested=not is_outermost, outer_line=line if is_outermost else None))
+
+    choices = {
+        entry.loop.line: (_descend(entry.loop, entry.loop.line, loops.nested_lines), entry.role)
+        for entry in rank_loops(loops.outermost)
+    }
+    unreached = [entry.loop for entry in rank_loops(loops.unreached) if entry.role == Role.WORK]
+    steppings = [stepping for stepping, _ in choices.values()]
+    steppings += [Stepping(loop.line, is_nested=True) for loop in unreached]
+    return StepPlan(next(iter(steppings), Stepping()), is_guess=True, choices=choices)
+
+
+def _descend(loop: Loop, outer_line: int, nested_lines: set[int]) -> Stepping:
+    below = busiest_inner(loop)
+    inner = _descend(below, outer_line, nested_lines) if below else None
+    if inner and is_over_epochs(loop):
+        return inner
+    return Stepping(loop.line, None, loop.line in nested_lines, outer_line, inner)

@@ -1,0 +1,44 @@
+"""Makes the recorder's process look like `python script.py`."""
+
+import builtins
+import linecache
+import os
+import sys
+import types
+from typing import Any, Dict
+
+from .late_imports import after_import
+
+
+def become_script(job: Dict[str, Any]) -> Dict[str, Any]:
+    """Returns the script's globals."""
+    path, source = job["path"], job["source"]
+    module = types.ModuleType("__main__")
+    module.__file__ = path
+    vars(module).update(__builtins__=builtins, __annotations__={}, __cached__=None)
+    if job["is_notebook"]:
+        vars(builtins).setdefault("display", lambda *things, **_: print(*things))  # noqa: T201
+    sys.modules["_leakmatrix_launcher"] = sys.modules["__main__"]
+    sys.modules["__main__"] = module
+    sys.argv = [path, *job["arguments"]]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    # Tracebacks and AutoGraph must see the variant that runs, not the file on disk.
+    linecache.cache[path] = (len(source), None, [line + "\n" for line in source.split("\n")], path)
+    if job["differs_from_file"]:
+        after_import("multiprocessing.spawn", lambda spawn: _share_source(spawn, path, source))
+    return vars(module)
+
+
+def _share_source(spawn: Any, path: str, source: str) -> None:
+    """Children started by `spawn` or `forkserver` load the main script again, and must get the variant."""
+    import tempfile
+
+    stand_in = tempfile.TemporaryFile("w")  # noqa: SIM115
+    stand_in.write(f"__file__ = {path!a}\nexec(compile({source!a}, __file__, 'exec'))\n")
+    stand_in.flush()
+    original, pid = spawn.get_preparation_data, os.getpid()
+
+    def get_preparation_data(name: str) -> Any:
+        return dict(original(name), init_main_from_path=f"/proc/{pid}/fd/{stand_in.fileno()}")
+
+    spawn.get_preparation_data = get_preparation_data

@@ -1,0 +1,47 @@
+"""How far apart samples are.
+
+The gap is a share of the steps so far, so a loop that is cut short at any point has a usable
+curve. Within its bounds it is as narrow as the time that a sample costs allows.
+"""
+
+NARROWEST_GAP = 1 / 64
+WIDEST_GAP = 1 / 12
+TIME_SHARE = 0.01
+# A straight line needs few points, and a leak of many objects makes each collection dear.
+WIDEST_GAP_ON_A_LINE = 1 / 5
+DEAR_SAMPLE_SECONDS = 0.003
+LINE_TOLERANCE = 0.1
+# Memory that also falls needs many, to find its floor.
+WIDEST_GAP_IN_SWINGS = 1 / 48
+TIME_SHARE_IN_SWINGS = 0.03
+SMALLEST_FALL_BYTES = 64 * 1024
+JITTER_BYTES = 4 * 1024
+GOLDEN_SHARE = 0.618034
+
+
+class Schedule:
+    def __init__(self) -> None:
+        self._step = self._rate = self._fell_at = 0.0
+        self._live = 0
+        self._dither = 0.0
+
+    def gap(self, step: float, live_bytes: int, loop_seconds: float, sample_seconds: float) -> float:
+        gain, expected = live_bytes - self._live, self._rate * (step - self._step)
+        self._rate = gain / (step - self._step) if step > self._step else 0.0
+        self._step, self._live = step, live_bytes
+        if gain < -SMALLEST_FALL_BYTES:
+            self._fell_at = step
+
+        is_dear = sample_seconds > DEAR_SAMPLE_SECONDS
+        share, widest = TIME_SHARE, WIDEST_GAP
+        if self._fell_at > step / 2:
+            share, widest = TIME_SHARE_IN_SWINGS, WIDEST_GAP if is_dear else WIDEST_GAP_IN_SWINGS
+        elif is_dear and abs(gain - expected) <= LINE_TOLERANCE * abs(expected) + JITTER_BYTES:
+            widest = WIDEST_GAP_ON_A_LINE
+        affordable = sample_seconds / (share * max(loop_seconds, 1e-9))
+        return step * min(max(affordable, NARROWEST_GAP), widest)
+
+    def in_whole_steps(self, gap: float) -> int:
+        """Now and then one less, so that samples cannot fall in time with something periodic."""
+        self._dither = (self._dither + GOLDEN_SHARE) % 1
+        return max(1, int(gap) - (self._dither < 0.5))
