@@ -1,0 +1,73 @@
+"""`nox -s bench [-- PART...]`: how often the verdicts are right, and what they cost."""
+
+import json
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Console, RenderableType
+
+from commands import Subject
+from generated_curves import judge_generated, tally
+from generated_programs import PROGRAMS
+from leakmatrix.errors import LeakmatrixError
+from overhead import own_cost, slowdowns
+from peers import compare, install_peers, score
+
+CORPUS = Path(__file__).with_name("corpus")
+# Its clean releases also gain an object a step, so its labels settle nothing.
+AMBIGUOUS = "pandas_read_csv"
+# Other seeds than those that the tests use, and that the method was tuned on.
+SEEDS = range(1_000_000, 1_001_000)
+
+
+def corpus(folder: Path) -> Iterator[RenderableType]:
+    install_peers(folder / "peers")
+    comparisons = []
+    for entry in json.loads((CORPUS / "truth.json").read_text()):
+        for version in entry["leaking"] + entry["clean"] if entry["name"] != AMBIGUOUS else []:
+            script, target = CORPUS / f"{entry['name']}.py", f"{entry['package']}=={version}"
+            subject = Subject(script, target, entry["requirements"], entry["python"], entry["as_of"])
+            try:
+                comparisons.append(compare(subject, version in entry["leaking"], folder / "peers"))
+            except LeakmatrixError as error:
+                yield f"Left out {script.stem} on {target}: {error}"
+    yield score("Corpus", comparisons)
+
+
+def programs(folder: Path) -> Iterator[RenderableType]:
+    install_peers(folder / "peers")
+    comparisons, errors = [], {}
+    for program in PROGRAMS:
+        script = folder / f"{program.name}.py"
+        script.write_text(program.source)
+        comparisons.append(compare(Subject(script), program.leaks, folder / "peers"))
+        if program.rate:
+            errors[program.name] = abs((comparisons[-1].cell["bytes_per_step"] or 0) / program.rate - 1)
+    yield score("Generated programs", comparisons)
+    worst = max(errors, key=errors.__getitem__)
+    within = sum(error <= 0.1 for error in errors.values())
+    yield f"Rates within 10%: {within} of {len(errors)}. The worst is {worst}, off by {errors[worst]:.1%}."
+
+
+def curves(_: Path) -> Iterator[RenderableType]:
+    counts = tally([judge_generated(seed) for seed in SEEDS])
+    yield f"Generated curves: {', '.join(f'{name} {count:d}' for name, count in counts.items())}"
+
+
+def overhead(folder: Path) -> Iterator[RenderableType]:
+    yield own_cost(folder)
+    yield slowdowns(folder)
+
+
+PARTS = {part.__name__: part for part in (curves, programs, corpus, overhead)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - PARTS.keys():
+        sys.exit(f"There is no part {min(unknown)}. Choose from {', '.join(PARTS)}.")
+    console = Console(markup=False, highlight=False, width=110)
+    for name in sys.argv[1:] or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            for result in PARTS[name](Path(scratch)):
+                console.print(result)
