@@ -17,7 +17,7 @@ from leakmatrix.recordings.table import Column, Table
 # These search a column's cells joined by line ends, which is far quicker than cell by cell.
 AMBIGUOUS = re.compile(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}(?![\d.,]|[eE][-+]?\d)", re.MULTILINE)
 SPACED_THOUSANDS = re.compile(r"[ '\u2019_](?<=\d.)(?=\d{3}(?!\d))")
-HAS_UNIT = re.compile(r"[^\W\d_]$", re.MULTILINE)
+HAS_UNIT = re.compile(r"[a-zA-Z]$", re.MULTILINE)
 OTHER_MARK = {".": ",", ",": "."}
 GROUPED = {
     mark: rf"[1-9]\d{{0,2}}(?:[{other}]\d\d(?=[{other}]))*+(?:[{other}]\d{{3}})++"
@@ -32,6 +32,7 @@ PROOF = {
     )
     for mark in OTHER_MARK
 }
+ANY_PROOF = re.compile("|".join(proof.pattern for proof in PROOF.values()), re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,8 @@ class FigureReader:
     decimal: str | None
 
     def read(self, column: Column, units: dict[str, float] | None = None) -> Figures:
-        text = _joined(column)
         scales = Series(numpy.nan, column.cells.index)
+        text = _joined(column)
         if units and HAS_UNIT.search(text):
             cells = text.split("\n")
             numbers = [
@@ -80,10 +81,8 @@ class FigureReader:
             return self.decimal
         if "." not in text and "," not in text:
             return "."
-        if proofs := _proofs(text):
-            return min(proofs, key=proofs.__getitem__)
-        if self._mark_of_file:
-            return self._mark_of_file
+        if mark := _proven_mark(text) or self._mark_of_file:
+            return mark
         # Commas between cells leave the point for decimals.
         if self.table.separator.character != "," or "," in text:
             column.refuse(
@@ -94,7 +93,7 @@ class FigureReader:
 
     @cached_property
     def _mark_of_file(self) -> str | None:
-        marks = {mark for column in self.table.columns for mark in _proofs(_joined(column))}
+        marks = {mark for column in self.table.columns if (mark := _proven_mark(_joined(column)))}
         marks = marks or {mark for column in self.table.columns if (mark := _mark_of_whole_numbers(column))}
         return marks.pop() if len(marks) == 1 else None
 
@@ -112,9 +111,10 @@ def _joined(column: Column) -> str:
     return SPACED_THOUSANDS.sub("", "\n".join(column.cells.tolist()))
 
 
-def _proofs(text: str) -> dict[str, int]:
-    """Each decimal mark that some number proves, and where."""
-    return {mark: found.start() for mark, proof in PROOF.items() if (found := proof.search(text))}
+def _proven_mark(text: str) -> str | None:
+    """That of the first number that can be read in only one way."""
+    found = ANY_PROOF.search(text) if "." in text or "," in text else None
+    return found and ("." if PROOF["."].match(found[0]) else ",")
 
 
 def _mark_of_whole_numbers(column: Column) -> str | None:

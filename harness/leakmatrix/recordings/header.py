@@ -30,7 +30,7 @@ class Separator:
     def split(self, line: str) -> list[str]:
         line = self.delimit(line[:SEARCHED_CHARACTERS])
         cells = next(csv.reader([line], delimiter=self.character, skipinitialspace=True))
-        return [cell.strip() for cell in cells]
+        return [cell.strip() for cell in cells] or [""]
 
 
 _NARROW, _WIDE = Separator("\t", BLANKS), Separator("\t", WIDE_BLANKS)
@@ -75,7 +75,7 @@ def _candidates(lines: list[str]) -> Iterator[tuple[tuple[int, int], Header]]:
             pairs = itertools.zip_longest(names, units, fillvalue="")
             names = [f"{name} {unit}".strip() for name, unit in pairs]
             del below[0]
-        if not below or not names:
+        if not below:
             continue
         cells = for_rows.split(lines[below[0]])
         if len(names) != len(cells) if for_rows.gap else len(names) < 2:

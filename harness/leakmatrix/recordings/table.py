@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+import numpy
 import pandas
 from pandas import DataFrame, Series
 
@@ -17,6 +18,8 @@ from leakmatrix.units import count
 MISSING = ["", "-", "--", "\u2013", "\u2014", "?", "#N/A", "<NA>", "NaN", "None", "NaT"] + [
     spelled for word in ("na", "n/a", "nan", "null", "none") for spelled in (word, word.upper())
 ]
+# Spreadsheets mark a number as text with these.
+PADDING = " \t'=\""
 # Lines made only of these are empty rows or rules.
 FILLING = ' \t,;|"-=+:'
 WRAPPED_CELL = re.compile(r'"(?<![^,;\t\n]")(?:[^"\n]|"")*+\n(?:[^"]|""){0,500}+"(?=[,;\t\n])')
@@ -34,8 +37,11 @@ class Column:
     @cached_property
     def cells(self) -> "Series[str]":
         """Those that hold something."""
-        stripped = self.raw.dropna().str.strip(" \t'=\"")
-        return stripped[~stripped.isin(MISSING)]
+        cells = self.raw.dropna()
+        joined = "".join(cells.tolist())
+        if any(character in joined for character in PADDING):
+            cells = cells.str.strip(PADDING)
+        return cells[~cells.isin(MISSING)]
 
     def refuse(self, is_wrong: "Series[bool]", problem: str) -> None:
         if is_wrong.any():
@@ -95,7 +101,7 @@ def read_table(text: str, notes: list[str]) -> Table:
 
 
 def split_rows(rows: dict[int, str], separator: Separator, least_width: int) -> DataFrame:
-    lines = list(map(separator.delimit, rows.values()))
+    lines = list(map(separator.delimit, rows.values()) if separator.gap else rows.values())
     widths = [line.count(separator.character) + 1 for line in lines]
     width = max(least_width, *widths)
     # Every row is padded to the widest, which must not multiply the work.
@@ -112,9 +118,8 @@ def split_rows(rows: dict[int, str], separator: Separator, least_width: int) -> 
             na_values=[""],
             skipinitialspace=True,
             skip_blank_lines=False,
-            low_memory=False,
         )
-        return cells.iloc[1:].set_axis(list(rows))
+        return cells.iloc[1:].set_axis(numpy.fromiter(rows, int))
     except ValueError as error:
         line = next((number for number, row in rows.items() if row.count('"') % 2), min(rows))
         raise InputError(f"a quote on line {line} is not closed. Close it or remove it.") from error

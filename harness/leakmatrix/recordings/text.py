@@ -18,6 +18,7 @@ BYTE_ORDER_MARKS = {
 }
 WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
+COLOUR_CODE = re.compile(r"\x1b\[[\d;]*+[mK]")
 PLAIN_SPELLINGS = {"\r\n": "\n", "\r": "\n", "\ufeff": "", "\u200b": "", "\u2212": "-"} | dict.fromkeys(
     "\u00a0\u2009\u202f", " "
 )
@@ -28,7 +29,7 @@ def read_text(path: Path) -> str:
     if content.startswith(WORKBOOK_MARKS):
         raise InputError("it is a workbook or an archive. Save the sheet as CSV, or unpack it.")
     # A crash can leave zeros at the end, and DOS tools leave Ctrl-Z.
-    text = _decode(content).rstrip("\x00\x1a")
+    text = COLOUR_CODE.sub("", _decode(content).rstrip("\x00\x1a"))
     if CONTROL_CHARACTER.search(text):
         raise InputError("it is a binary file. Give a CSV file, or a log from mprof or psrecord.")
     for spelling, plain in PLAIN_SPELLINGS.items():

@@ -69,8 +69,11 @@ def _with_dates(clocks: Column, columns: list[Column]) -> Column:
 
 def _from_dates_and_clocks(column: Column, notes: list[str]) -> "Series[float]":
     if not column.cells.empty and ISO_DATE.match(column.cells.iloc[0]):
-        moments = pandas.to_datetime(column.cells, format="ISO8601", utc=True, errors="coerce")
-        if moments.notna().all():
+        moments = pandas.to_datetime(
+            column.cells.str.replace(",", "."), format="ISO8601", utc=True, errors="coerce"
+        )
+        if moments.notna().iloc[0]:
+            column.refuse(moments.isna(), f"which is not a time like the first. {WRITE_ISO}")
             return (moments - moments.min()).dt.total_seconds()
     parts = column.cells.str.extract(CLOCK)
     dates = (parts["before"] + " " + parts["after"]).fillna(column.cells)
