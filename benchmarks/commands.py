@@ -1,15 +1,19 @@
 """Runs a script alone or under leakmatrix, and counts the CPU time that it all took."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from leakmatrix.environments.cache import Cache
 from leakmatrix.environments.prepare import Prepared, prepare
@@ -18,6 +22,7 @@ from leakmatrix.targets.index_settings import IndexSettings
 from leakmatrix.targets.spec import ImageTarget, parse_adjustments, parse_target
 
 LONGEST_SECONDS = 300
+MOST_BYTES = 8 * 2**30
 
 
 @dataclass(frozen=True)
@@ -59,16 +64,26 @@ def tools() -> Tools:
 def execute(command: Sequence[str | Path], variables: Mapping[str, str] = os.environ) -> Finished:
     # As for an installed package, bytecode is compiled once.
     variables = {name: value for name, value in variables.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    with subprocess.Popen(
-        command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    ) as process:
-        watchdog = threading.Timer(LONGEST_SECONDS, process.kill)
-        watchdog.start()
-        assert process.stdout is not None
-        output = process.stdout.read()
-        watchdog.cancel()
+    ended = threading.Event()
+    # Not a pipe, which a stray child would hold open.
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        process = psutil.Popen(command, env=variables, stdout=output, stderr=subprocess.DEVNULL)
+        threading.Thread(target=_watch, args=(process, ended), daemon=True).start()
         _, _, usage = os.wait4(process.pid, 0)
-    return Finished(output, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+        ended.set()
+        output.seek(0)
+        return Finished(output.read(), usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+
+
+def _watch(process: psutil.Process, ended: threading.Event) -> None:
+    """A peer that repeats a large leak until it is sure would take all of the machine's memory."""
+    deadline = time.monotonic() + LONGEST_SECONDS
+    while not ended.wait(0.5):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            tree = [*process.children(recursive=True), process]
+            if time.monotonic() > deadline or sum(part.memory_info().rss for part in tree) > MOST_BYTES:
+                for part in tree:
+                    part.kill()
 
 
 def run_alone(subject: Subject) -> Finished:
