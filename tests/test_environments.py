@@ -57,6 +57,22 @@ def test_changes_follow_version_order_and_step_over_a_broken_release(isolated, i
     assert len(built_environments(isolated)) == 4
 
 
+def test_a_partial_fix_and_a_higher_plateau_are_changes_under_one_verdict(isolated, index):
+    ring = KEEPS.format(50_000).replace("[]", "__import__('collections').deque(maxlen={})")
+    sources = [KEEPS.format(50_000), KEEPS.format(20_000), ring.format(15), ring.format(16), ring.format(90)]
+    for minor, source in enumerate(sources):
+        index.add("sample", f"1.{minor}", source=source)
+    targets = [f"--on=sample==1.{minor}" for minor in range(len(sources))]
+    summary = isolated.summary(isolated.script(USES_PACKAGE), *targets)
+    assert [cell["verdict"] for cell in summary["cells"]] == ["leak"] * 2 + ["bounded"] * 3
+    assert [(change["to"], change["direction"], change["quantity"]) for change in summary["changes"]] == [
+        ("1.1", "better", "rate"),
+        ("1.2", "better", "rate"),
+        ("1.4", "worse", "plateau"),
+    ]
+    assert summary["cells"][-1]["plateau_bytes"] == pytest.approx(90 * 50_000, rel=0.05)
+
+
 def test_reuse_needs_no_network_and_one_lock_is_built_once(isolated, index):
     index.add("sample", "1.0")
     script = isolated.script(IDLE)

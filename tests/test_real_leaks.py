@@ -1,5 +1,6 @@
 """Small scripts that really misbehave, from the command line to the verdict."""
 
+import psutil
 import pytest
 
 from support import LEAKING
@@ -53,6 +54,27 @@ def test_leaked_descriptors_are_a_leak(cli):
 def test_look_alikes_are_not_leaks(cli, set_up, step, verdict):
     cell = cli.cell(cli.script(f"{set_up}\nfor step in range(2000):\n    {step}"), "--on", "current")
     assert cell["verdict"] == verdict
+
+
+def test_garbage_that_waits_for_the_collector_is_named_and_is_no_leak(cli):
+    script = cli.script("for step in range(400):\n    cycle = [b'x' * 3_000_000]; cycle.append(cycle)")
+    cell = cli.cell(script, "--on", "current")
+    assert (cell["verdict"], cell["kinds"]) == ("flat", ["garbage"])
+
+
+def test_filling_an_array_that_was_allocated_at_the_start_is_no_leak(cli):
+    source = "import numpy\nstore = numpy.empty((900, 20_000))\nfor step in range(400):\n    store[step] = 1"
+    cell = cli.cell(cli.script(source), "--on", "current")
+    assert (cell["verdict"], "allocated at the start" in cell["reason"]) == ("inconclusive", True)
+
+
+def test_a_leak_says_when_memory_will_be_gone(cli):
+    cell = cli.cell(cli.script(LEAKING), "--on", "current")
+    end = cell["exhaustion"]
+    assert end["memory_bytes"] <= psutil.virtual_memory().total
+    assert end["steps"] == pytest.approx(end["memory_bytes"] / 20_000, rel=0.02)
+    assert end["seconds"] > 0
+    assert "would be gone after" in cell["reason"]
 
 
 def test_a_runaway_is_stopped_and_still_judged(cli):

@@ -60,6 +60,8 @@ def note_on_choice(plan: StepPlan, kept: Stepping, seen: Evidence) -> str | None
     """What a user should know to judge a first guess that stood."""
     if kept.loop_line is None:
         return "the script has no loop to follow" if plan.is_guess else None
+    if kept.outer_line in plan.choices and plan.choices[kept.outer_line][1] == Role.SET_UP and plan.is_guess:
+        return "no other does more; what it collects is used later, so its growth may be intended"
     if kept.outer_line not in (None, kept.loop_line):
         return f"the loop around it, on line {kept.outer_line}, makes few passes"
     if others := sorted(seen.loop_seconds.keys() - {kept.outer_line}):

@@ -10,11 +10,8 @@ from .calls import StepError, own_function
 Node = TypeVar("Node", bound=ast.AST)
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
-
-
-def global_name(hook: str) -> str:
-    # Dunder names escape the mangling of private names inside classes.
-    return "__leakmatrix_" + hook + "__"
+# A dunder name escapes the mangling of private names inside classes.
+HOOKS = "__leakmatrix__"
 
 
 def _placed(node: Node, beside: ast.AST) -> Node:
@@ -24,7 +21,7 @@ def _placed(node: Node, beside: ast.AST) -> Node:
 
 
 def _call(hook: str, beside: ast.AST, argument: object = "", form: str = "{}") -> ast.stmt:
-    return _placed(ast.parse(form.format(f"{global_name(hook)}({argument})")).body[0], beside)
+    return _placed(ast.parse(form.format(f"{HOOKS}.{hook}({argument})")).body[0], beside)
 
 
 class _HookLoops(ast.NodeTransformer):

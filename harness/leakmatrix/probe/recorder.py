@@ -22,7 +22,7 @@ def _print_script_traceback(error: BaseException, path: str) -> None:
 
 def _run(job: Dict[str, Any], script_hooks: hooks.Hooks) -> None:
     script_globals = become_script(job)
-    script_globals.update({instrument.global_name(name): getattr(script_hooks, name) for name in hooks.NAMES})
+    script_globals[instrument.HOOKS] = script_hooks
     if job["function"] and not calls.own_function(job["function"], job["path"]):
         calls.count_calls(job["function"], script_hooks.on_step)
     code = instrument.compile_with_hooks(job)

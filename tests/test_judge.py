@@ -1,0 +1,59 @@
+"""`leakmatrix judge`, on curves recorded from real libraries and on generated ones."""
+
+import csv
+import json
+
+import pytest
+
+from generated_curves import judge_generated, tally
+from support import LEAKING, ROOT
+
+CURVES = ROOT / "tests/curves"
+
+
+def judged(cli, *arguments, status=0):
+    return json.loads(cli("judge", *arguments, "--json", status=status).stdout)["cells"]
+
+
+def test_recorded_curves_get_the_verdicts_of_their_labels(cli):
+    with (CURVES / "labels.csv").open() as file:
+        truth = {CURVES / row["file"]: row["truth"] for row in csv.DictReader(file)}
+    cells = judged(cli, *truth)
+    assert [cell["case"] for cell in cells] == [path.stem for path in truth]
+    allowed = {"grows": ("leak", "trickle"), "settles": ("flat", "bounded", "trickle", "inconclusive")}
+    pairs = zip(cells, truth.values(), strict=True)
+    assert [cell["case"] for cell, label in pairs if cell["verdict"] not in allowed[label]] == []
+    assert sum(cell["verdict"] == "inconclusive" for cell in cells) <= 0.05 * len(cells)
+
+
+def test_generated_curves_are_rarely_misjudged():
+    counts = tally([judge_generated(seed) for seed in range(600)])
+    assert counts["false_leaks"] <= 0.01 * counts["look_alikes"]
+    assert counts["missed"] <= 0.01 * counts["leaks"]
+    assert counts["within_a_tenth"] >= 0.99 * counts["rates"]
+    assert counts["within_interval"] >= 0.95 * counts["rates"]
+
+
+def test_a_trials_curve_gets_the_verdict_of_its_run(cli):
+    measured = cli.cell(cli.script(LEAKING), "--on", "current")
+    (cell,) = judged(cli, cli.stored(measured, "trial-1.csv"))
+    assert cell.keys() == measured.keys()
+    assert all(cell[key] == measured[key] for key in ("verdict", "kinds", "bytes_per_step", "reason"))
+
+
+def test_a_spreadsheet_by_time_gives_a_rate_a_second_and_the_time_left(cli):
+    rows = "".join(f"{2 * row};{100 + row},5\r\n" for row in range(100))
+    table = cli.script(f"Training run\r\nTime (s);Memory (MB)\r\n{rows}", "mémoire 1.csv")
+    (cell,) = judged(cli, table, "--machine-memory", "10.1GB", "--fail-on", "leak", status=1)
+    assert (cell["verdict"], cell["step_unit"], cell["bytes_per_step"]) == ("leak", "second", 500_000)
+    assert cell["exhaustion"]["seconds"] == pytest.approx(20_000, rel=0.001)
+
+
+def test_the_gate_passes_a_curve_that_settles(cli):
+    result = cli("judge", CURVES / "numpy_recarray@1.16.5.csv", "--fail-on", "leak")
+    assert "numpy_recarray@1.16.5.csv: flat" in result.stdout
+
+
+def test_a_file_that_cannot_be_read_is_named_and_nothing_is_printed(cli):
+    result = cli("judge", CURVES / "numpy_recarray@1.16.5.csv", "absent.csv", "--json", status=2)
+    assert (result.stdout, "absent.csv" in result.stderr) == ("", True)
