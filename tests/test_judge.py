@@ -57,3 +57,11 @@ def test_the_gate_passes_a_curve_that_settles(cli):
 def test_a_file_that_cannot_be_read_is_named_and_nothing_is_printed(cli):
     result = cli("judge", CURVES / "numpy_recarray@1.16.5.csv", "absent.csv", "--json", status=2)
     assert (result.stdout, "absent.csv" in result.stderr) == ("", True)
+
+
+@pytest.mark.parametrize(("level_rows", "verdict"), [(10, "leak"), (80, "bounded")])
+def test_a_process_shutting_down_is_no_plateau(cli, level_rows, verdict):
+    sizes = [*range(100, 240), *[240] * level_rows, 150, 0]
+    log = "".join(f"MEM {size:.6f} {1_700_000_000 + row / 10:.4f}\n" for row, size in enumerate(sizes))
+    (cell,) = judged(cli, cli.script(f"CMDLINE python train.py\n{log}", "mprofile.dat"))
+    assert cell["verdict"] == verdict

@@ -21,13 +21,15 @@ MOST_SAMPLES = 512
 BYTES_PER_BLOCK = 64
 # A process that is recorded to its end spends up to this share of the samples on shutting down.
 SHUTDOWN_SHARE = 0.1
+LONGEST_SHUTDOWN_SECONDS = 2
 FEW_SAMPLES = 3
 # With no heap figure to vouch for it, resident memory is allowed less drift.
 DRIFT_OF_A_LONE_SIGNAL = RESIDENT_DRIFT / 5
 
 
 def judge_recorded(recorded: Curve, context: Context) -> Judgement:
-    curve = thinned(_without_shutdown(_filled(recorded)))
+    curve = _without_shutdown(_filled(recorded))
+    curve = thinned(_without_last_pause(curve) if context.by_time else curve)
     live, resident = _live(curve), _resident(curve)
     counts = [kind for kind in COUNTED if kind in curve]
 
@@ -102,6 +104,17 @@ def _without_shutdown(curve: Curve) -> Curve:
     if values[peak] - values[-1] <= 2 * usual_fall:
         return curve
     return {name: column[: peak + 1] for name, column in curve.items()}
+
+
+def _without_last_pause(curve: Curve) -> Curve:
+    """Python holds its memory while it shuts down, which would look like the start of a plateau."""
+    if "resident_bytes" not in curve:
+        return curve
+    seconds, values = curve["step"], curve["resident_bytes"]
+    reached = int(np.argmax(values >= values[-1] - SMALLEST_RESIDENT_GROWTH / 4))
+    if seconds[-1] - seconds[reached] > min(SHUTDOWN_SHARE * seconds[-1], LONGEST_SHUTDOWN_SECONDS):
+        return curve
+    return {name: column[: reached + 1] for name, column in curve.items()} if reached else curve
 
 
 def thinned(curve: Curve) -> Curve:

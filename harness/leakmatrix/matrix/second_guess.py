@@ -50,17 +50,22 @@ def second_guess(plan: StepPlan, tried: Stepping, seen: Evidence) -> tuple[Stepp
             return tried.inner, why
         if seen.status != "memory_limit" and own + elsewhere > SECONDS_TO_JUDGE:
             return Stepping(), why
-    is_work = tried.outer_line is None or plan.choices[tried.outer_line][1] == Role.WORK
+    is_work = _role(plan, tried) == Role.WORK
     if not is_work and seen.seconds_after_loops > max(LONGER_THAN_SET_UP * own, SECONDS_TO_JUDGE):
         return Stepping(), f"{loop} only prepares the work"
     return None
+
+
+def _role(plan: StepPlan, stepping: Stepping) -> Role:
+    choice = plan.choices.get(stepping.outer_line or 0)
+    return choice[1] if choice else Role.WORK
 
 
 def note_on_choice(plan: StepPlan, kept: Stepping, seen: Evidence) -> str | None:
     """What a user should know to judge a first guess that stood."""
     if kept.loop_line is None:
         return "the script has no loop to follow" if plan.is_guess else None
-    if kept.outer_line in plan.choices and plan.choices[kept.outer_line][1] == Role.SET_UP and plan.is_guess:
+    if _role(plan, kept) == Role.SET_UP:
         return "no other does more; what it collects is used later, so its growth may be intended"
     if kept.outer_line not in (None, kept.loop_line):
         return f"the loop around it, on line {kept.outer_line}, makes few passes"
