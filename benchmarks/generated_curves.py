@@ -43,6 +43,7 @@ LOOK_ALIKES = {
     "sawtooth": lambda t, a, b: saw(t + b, 0.01 + 0.24 * a),
     "one jump": lambda t, a, b: 1.0 * (t > 0.05 + 0.9 * a),
     "slow wave": lambda t, a, b: np.sin(2 * np.pi * (t / (0.1 + 0.5 * a) + b)) / 2,
+    "ever rarer keys": lambda t, a, b: t ** (0.3 + 0.5 * a),
     "ever slower": lambda t, a, b: np.log1p(t * 10 ** (1 + 2 * a)) / np.log1p(10 ** (1 + 2 * a)),
 }
 

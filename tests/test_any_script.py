@@ -34,7 +34,11 @@ SHAPES = {
     "three-epochs": "for epoch in range(3):\n    for batch in range(100):\n        keep()",
     "unknown-epochs": "for epoch in range(int('3')):\n    for batch in range(100):\n        keep()",
     "after-set-up": "data = []\nfor n in range(5000):\n    data.append(b'x' * 1000)\n"
-    "for _ in range(300):\n    keep(), len(data)",
+    "for _ in range(300):\n    keep(), data[0]",
+    "queue-and-workers": "import asyncio\nasync def work(queue):\n    while queue.qsize():\n"
+    "        keep(), queue.get_nowait(), await asyncio.sleep(0.002)\nasync def main(queue):\n"
+    "    for _ in range(300):\n        queue.put_nowait(0)\n"
+    "    await asyncio.gather(*[work(queue) for _ in range(1)])\nasyncio.run(main(asyncio.Queue()))",
     "other-branch": "if not keep:\n    for step in range(9000):\n        keep()\n"
     "else:\n    for _ in range(300):\n        keep()",
 }
@@ -55,6 +59,21 @@ def test_the_loop_is_found_and_named(cli, shape):
     (cell,) = json.loads(result.stdout)["cells"]
     assert_leaks_as_planted(cell)
     assert f"loop on line {cell['loop_line']}" in result.stderr
+
+
+def test_a_later_loop_that_leaks_on_one_version_is_found_and_is_a_change(isolated, index):
+    index.add("sample", "1.0", source="def evaluate(kept=[]): kept.append(b'x' * 100_000)")
+    index.add("sample", "1.1", source="def evaluate(): pass")
+    script = isolated.script("""
+        import sample
+        for step in range(20_000):
+            sum(range(1000))
+        for _ in range(300):
+            sample.evaluate()
+    """)
+    summary = isolated.summary(script, "--on=sample==1.0", "--on=sample==1.1")
+    assert [(cell["loop_line"], cell["verdict"]) for cell in summary["cells"]] == [(5, "leak"), (3, "flat")]
+    assert [change["direction"] for change in summary["changes"]] == ["better"]
 
 
 def test_loop_overrides_the_guess(cli):
@@ -95,7 +114,7 @@ def test_a_step_that_cannot_be_followed_is_named(cli, function, message):
     [
         "import trainer\ntrainer.Trainer().fit(1500, 0.002)",
         "import trainer\ndata = []\nfor n in range(500):\n    data.append(b'x' * 9000)\n"
-        "trainer.Trainer().fit(3 * len(data), 0.002)",
+        "trainer.Trainer().fit(len(data[0]) // 6, 0.002)",
         "import multiprocessing, trainer\ndef work():\n    for _ in range(1500):\n"
         "        trainer.Trainer().fit(1, 0.002)\n"
         "child = multiprocessing.get_context('fork').Process(target=work)\nchild.start()\nchild.join()",
@@ -114,6 +133,17 @@ def test_a_lone_loop_that_collects_data_comes_with_a_warning(cli):
     script = cli.script("data = []\nfor n in range(500):\n    data.append(b'x' * 9000)\nsorted(data)")
     cell = cli.cell(script, "--on", "current")
     assert (cell["loop_line"], "may be intended" in cell["reason"]) == (2, True)
+
+
+def test_a_backlog_of_submitted_work_is_no_leak(cli):
+    script = cli.script("""
+        import concurrent.futures, time
+        with concurrent.futures.ThreadPoolExecutor(2) as pool:
+            for item in range(1500):
+                pool.submit(time.sleep, 0.002)
+    """)
+    cell = cli.cell(script, "--on", "current")
+    assert (cell["step_unit"], cell["verdict"] == "leak") == ("second", False)
 
 
 def test_arguments_reach_a_script_whose_path_has_spaces_and_accents(cli):

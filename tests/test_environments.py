@@ -73,6 +73,16 @@ def test_a_partial_fix_and_a_higher_plateau_are_changes_under_one_verdict(isolat
     assert summary["cells"][-1]["plateau_bytes"] == pytest.approx(90 * 50_000, rel=0.05)
 
 
+def test_keeping_far_more_is_a_change_even_without_a_verdict(isolated, index):
+    index.add("sample", "1.0", source="def work(): pass")
+    index.add("sample", "1.1", source=KEEPS.format("(9_000_000 // (len(kept) + 1))"))
+    summary = isolated.summary(isolated.script(USES_PACKAGE), "--on=sample==1.0", "--on=sample==1.1")
+    assert [cell["verdict"] for cell in summary["cells"]] == ["flat", "inconclusive"]
+    assert [(change["direction"], change["quantity"]) for change in summary["changes"]] == [
+        ("worse", "plateau")
+    ]
+
+
 def test_reuse_needs_no_network_and_one_lock_is_built_once(isolated, index):
     index.add("sample", "1.0")
     script = isolated.script(IDLE)

@@ -65,3 +65,15 @@ def test_a_process_shutting_down_is_no_plateau(cli, level_rows, verdict):
     log = "".join(f"MEM {size:.6f} {1_700_000_000 + row / 10:.4f}\n" for row, size in enumerate(sizes))
     (cell,) = judged(cli, cli.script(f"CMDLINE python train.py\n{log}", "mprofile.dat"))
     assert cell["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("header", "options", "message"),
+    [
+        ("time,pid,rss_mb", [], "several values of 'pid'"),
+        ("time,x,free_mb", ["--column=free_mb"], "free memory"),
+    ],
+)
+def test_columns_that_would_hide_a_leak_are_refused(cli, header, options, message):
+    rows = "".join(f"{time},1,100\n{time},2,{500 + time}\n" for time in range(50))
+    assert message in cli("judge", cli.script(f"{header}\n{rows}", "log.csv"), *options, status=2).stderr

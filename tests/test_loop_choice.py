@@ -41,6 +41,14 @@ SCRIPTS = {
         for name, value in scores.items():
             print(name, value)
     """,
+    "training-after-busy-loading": """
+        rows = []
+        for i in range(100_000):
+            shuffle(row)
+            rows.append(row)
+        for epoch in range(20):  # this
+            fit(rows)
+    """,
     "few-epochs": """
         def train_one():
             for batch in loader:  # this

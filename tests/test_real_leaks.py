@@ -62,8 +62,16 @@ def test_garbage_that_waits_for_the_collector_is_named_and_is_no_leak(cli):
     assert (cell["verdict"], cell["kinds"]) == ("flat", ["garbage"])
 
 
-def test_filling_an_array_that_was_allocated_at_the_start_is_no_leak(cli):
-    source = "import numpy\nstore = numpy.empty((900, 20_000))\nfor step in range(400):\n    store[step] = 1"
+@pytest.mark.parametrize("made_at", [0, 10])
+def test_filling_an_array_that_was_allocated_early_is_no_leak(cli, made_at):
+    source = f"""
+        import numpy
+        for step in range(400):
+            if step == {made_at}:
+                store = numpy.empty((900, 20_000))
+            if step >= {made_at}:
+                store[step] = 1
+    """
     cell = cli.cell(cli.script(source), "--on", "current")
     assert (cell["verdict"], "allocated at the start" in cell["reason"]) == ("inconclusive", True)
 
@@ -75,6 +83,18 @@ def test_a_leak_says_when_memory_will_be_gone(cli):
     assert end["steps"] == pytest.approx(end["memory_bytes"] / 20_000, rel=0.02)
     assert end["seconds"] > 0
     assert "would be gone after" in cell["reason"]
+
+
+def test_a_script_with_no_descriptors_left_is_still_sampled(cli):
+    script = cli.script("""
+        import contextlib, os, resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+        for step in range(100):
+            with contextlib.suppress(OSError):
+                os.dup(0)
+    """)
+    cell = cli.cell(script, "--on", "current")
+    assert (cell["status"], cell["steps"]) == ("ok", 100)
 
 
 def test_a_runaway_is_stopped_and_still_judged(cli):

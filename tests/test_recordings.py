@@ -183,7 +183,7 @@ def test_choices(read, content, choices, column, value):
         ("step,rss\n", "no rows of numbers"),
         ("0,5\n1,6\n", "no header"),
         ("lap,rss_mb\n0,5\n", "no step or time column.*--axis one of 'lap'"),
-        ("step,free_mb\n0,5\n", "no column with readings.*--column one of 'free_mb'"),
+        ("step,level\n0,5\n", "no column with readings.*--column one of 'level'"),
         ("step,rss_mb,uss_mb\n0,5,4\n", "--column one of 'rss_mb', 'uss_mb'"),
         ("step,rss\n0,512\n", "line 2 has '512' under 'rss'.*--unit"),
         ("step;rss_mb\n0;1.234\n", "line 2 has '1.234'.*--decimal"),

@@ -47,6 +47,7 @@ def noise(step, size, seed=0):
         pytest.param(lambda s: 100 * s * s, "leak", id="accelerating"),
         pytest.param(lambda s: 1e7 * (s // 100), "leak", id="staircase"),
         pytest.param(lambda s: 1e6 * np.minimum(s, 200) + 2e4 * s, "leak", id="buffer-then-leak"),
+        pytest.param(lambda s: 1e6 * np.minimum(s, 400) + 2e4 * s, "leak", id="late-buffer-then-leak"),
         pytest.param(lambda s: 2e5 * s + 1e5 * (s % 70), "leak", id="leak-under-sawtooth"),
         pytest.param(lambda s: 2e4 * s + 5e7 * (s > 700), "leak", id="leak-with-a-jump"),
         pytest.param(lambda s: 1e5 * s * (s < 1000), "leak", id="freed-when-the-loop-ends"),
@@ -56,11 +57,12 @@ def noise(step, size, seed=0):
         pytest.param(lambda s: 1e5 * np.minimum(s, 200) + 100 * s, "bounded", id="ring-with-a-trickle"),
         pytest.param(lambda s: 0 * s, "flat", id="flat"),
         pytest.param(lambda s: 1e8 * (s > 0), "flat", id="set-up-in-the-first-step"),
-        pytest.param(lambda s: 1e8 * (s == 1000), "flat", id="held-when-the-loop-ends"),
+        pytest.param(lambda s: 1e8 * (s == 1000), "inconclusive", id="rise-in-the-last-steps"),
         pytest.param(lambda s: -1e4 * s, "flat", id="shrinking"),
         pytest.param(lambda s: 1e5 * np.minimum(s, 880), "inconclusive", id="ring-that-just-filled"),
         pytest.param(lambda s: 1e7 * np.log1p(s), "inconclusive", id="still-bending"),
         pytest.param(lambda s: 1e6 * np.sqrt(s), "inconclusive", id="bending-gently"),
+        pytest.param(lambda s: 1e6 * s**0.8, "inconclusive", id="ever-rarer-keys"),
         pytest.param(lambda s: 1e4 * s + noise(s, 2e6), "inconclusive", id="leak-drowned-in-noise"),
         pytest.param(lambda s: 5e7 * (s > 800), "inconclusive", id="one-late-jump"),
         pytest.param(lambda s: 1e5 * np.maximum(s - 800, 0), "inconclusive", id="starts-late"),
@@ -98,6 +100,11 @@ def test_a_sawtooth_is_never_a_leak(period, size):
 @given(capacity=st.integers(1, 850), size=st.floats(1e2, 1e7))
 def test_a_buffer_seen_to_fill_is_never_a_leak(capacity, size):
     assert judge(lambda s: size * np.minimum(s, capacity)).verdict != "leak"
+
+
+def test_a_table_that_doubles_counts_towards_the_rate():
+    judgement = judge(lambda s: 32 * s + 20 * 2 ** np.ceil(np.log2(s + 1)), last=1_500_000)
+    assert judgement.rate == pytest.approx(32 + 20, rel=0.1)
 
 
 def test_a_trickle_is_under_both_thresholds():

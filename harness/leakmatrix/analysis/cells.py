@@ -70,7 +70,7 @@ class JudgedCell:
 def judge_cell(stored: StoredCell, thresholds: Thresholds) -> JudgedCell:
     trials = list(zip(stored.record.trials, stored.curves, strict=True))
     on_gpu = [(trial, curve) for trial, curve in trials if trial.device == "gpu"]
-    context = Context(thresholds, stored.record.is_by_time)
+    context = Context(thresholds, stored.record.is_by_time, ends_after_script=stored.record.is_nested)
     host = _pool(
         (judge_curve(curve, _for_host(context, trial)) for trial, curve in on_gpu or trials), context.axis
     )
@@ -110,6 +110,8 @@ def _pool(by_trial: Iterable[Judgement | None], axis: Axis) -> Judgement | None:
     leaks = sum(judgement.verdict == "leak" for judgement in decided)
     if decided and (0 < leaks < len(decided) or len(decided) <= len(fitted) / 2):
         return pooled.undecided(f"The trials disagree ({verdicts}). Run more steps to settle it.")
+    if pooled.verdict == "flat" and len(decided) < len(fitted) and rate > margin:
+        return pooled.undecided(f"The trials ({verdicts}) rise on average. Run more steps to settle it.")
     mean = f"; on average {format_bytes(rate)} a {axis.unit}" if pooled.grows_in_bytes else ""
     return replace(pooled, reason=f"{pooled.reason.removesuffix('.')} (trials: {verdicts}{mean}).")
 

@@ -39,13 +39,10 @@ def find_changes(cells: list[JudgedCell]) -> list[Change]:
     rows: dict[tuple[object, ...], list[tuple[Version, JudgedCell]]] = defaultdict(list)
     for cell in cells:
         record, environment = cell.stored.record, cell.stored.record.environment
-        if (
-            environment
-            and environment.package
-            and not cell.missed_its_gpu
-            and any(map(_is_decided, (cell.host, cell.gpu)))
-        ):
-            script = (cell.stored.source, *record.arguments, record.loop_line, record.function)
+        if environment and environment.package and cell.host and not cell.missed_its_gpu:
+            # A guessed loop can differ between versions, such as when only one of them leaks in it.
+            loop = record.is_by_time if record.step_note else record.loop_line
+            script = (cell.stored.source, *record.arguments, loop, record.function)
             row = (record.case, record.variant, environment.package, script, cell.gpu is None)
             # An image can hold a package whose version has no place in any order.
             with contextlib.suppress(InvalidVersion):
@@ -53,22 +50,38 @@ def find_changes(cells: list[JudgedCell]) -> list[Change]:
     changes = []
     for entries in rows.values():
         entries.sort(key=lambda entry: entry[0])
-        for (old_version, older), (new_version, newer) in itertools.pairwise(entries):
+        ordered = [cell for _, cell in entries]
+        telling = [entry for index, entry in enumerate(entries) if _tells(ordered, index)]
+        for (old_version, older), (new_version, newer) in itertools.pairwise(telling):
             if old_version != new_version and (change := _change(older, newer)):
                 changes.append(change)
     return changes
 
 
+def _tells(cells: list[JudgedCell], index: int) -> bool:
+    """Even without a verdict, a cell can be seen to keep far more than a neighbour that has settled."""
+    cell, neighbours = cells[index], cells[max(index - 1, 0) : index + 2]
+    return any(map(_is_decided, (cell.host, cell.gpu))) or any(
+        _stands_higher(cell.host, other.host) for other in neighbours
+    )
+
+
 def _change(older: JudgedCell, newer: JudgedCell) -> Change | None:
+    if older.stored.record.loop_line != newer.stored.record.loop_line:
+        leaks = [part is not None and part.verdict == "leak" for part in (older.judgement, newer.judgement)]
+        return None if leaks[0] == leaks[1] else Change(older, newer, "worse" if leaks[1] else "better")
     ratio = SMALLEST_RATIO_BY_TIME if older.axis.by_time else SMALLEST_RATIO
     for before, after in ((older.gpu, newer.gpu), (older.host, newer.host)):
-        if _is_decided(before) and _is_decided(after):
-            # Only what does not leak has a plateau, and there it matters more than a trickle.
-            if difference := _stands_higher(after, before) - _stands_higher(before, after):
-                plateaus = tuple(part.plateau.gained for part in (before, after) if part.plateau)
-                return Change(older, newer, "worse" if difference > 0 else "better", plateaus)
-            if difference := _compare_rates(before, after, ratio):
-                return Change(older, newer, "worse" if difference > 0 else "better")
+        # Only what does not leak has a plateau, and there it matters more than a trickle.
+        if difference := _stands_higher(after, before) - _stands_higher(before, after):
+            plateaus = tuple(part.plateau.gained for part in (before, after) if part and part.plateau)
+            return Change(older, newer, "worse" if difference > 0 else "better", plateaus)
+        if (
+            _is_decided(before)
+            and _is_decided(after)
+            and (difference := _compare_rates(before, after, ratio))
+        ):
+            return Change(older, newer, "worse" if difference > 0 else "better")
     return None
 
 
@@ -91,10 +104,10 @@ def _outgrows(faster: Judgement, slower: Judgement, ratio: float) -> bool:
     return faster.interval[0] > ratio * max(0.0, slower.interval[1])
 
 
-def _stands_higher(higher: Judgement, lower: Judgement) -> bool:
-    high, low = higher.plateau, lower.plateau
-    if high is None or low is None:
+def _stands_higher(higher: Judgement | None, lower: Judgement | None) -> bool:
+    if not (higher and higher.plateau and _is_decided(lower) and lower.plateau):
         return False
+    high, low = higher.plateau, lower.plateau
     has_filled = higher.verdict == "bounded" and high.gained > low.gained
     if has_filled and high.filled > FILLED_RATIO * low.filled + SMALLEST_FILLED_DIFFERENCE:
         return True

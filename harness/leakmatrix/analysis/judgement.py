@@ -32,7 +32,7 @@ SOURCE_NAMES: dict[Source, str] = {
 
 @dataclass(frozen=True)
 class Plateau:
-    """Where memory settled: in all, above the loop's start, and above its first step."""
+    """Where memory settled, or had got to: in all, above the loop's start, and above its first step."""
 
     level: float
     gained: float

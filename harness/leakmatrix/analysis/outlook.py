@@ -15,7 +15,7 @@ def add_outlook(
 ) -> Judgement:
     """`judged` is the series behind the verdict, and `total` all that the process holds of `memory`."""
     steps = curve["step"]
-    if judgement.verdict in ("flat", "trickle", "bounded") and judgement.source:
+    if judgement.verdict != "leak" and judgement.source:
         late = steps >= 0.75 * steps[-1]
         level, whole = float(np.median(judged[late])), float(np.median(total[late]))
         gained = max(level - judged[0], whole - total[0], 0)

@@ -73,13 +73,16 @@ def resident_outgrows_live(resident: Signal, live: Signal, start: int, margin: f
 
 def with_doubt(resident: Signal, own: Series, live: Series, start: int) -> Signal:
     """An array from `numpy.empty` is live at once, and turns resident only as it is filled."""
-    untouched = live[1] - own[1]
+    untouched = live - own
+    # A buffer is often made when its first item arrives.
+    made = int(untouched[1 : start + 1].argmax()) + 1
+    touched = own[-2] - own[made]
     is_filling = (
-        untouched > 0
-        and own[-2] - own[1] < live[1]
+        untouched[made] > min(untouched[0] + touched / 2, 0)
+        and touched < live[-2]
         and own[-2] - own[start] > 0.5 * kept_since(resident.values, start)
     )
-    if is_filling and live[-2] - live[1] < 0.5 * (own[-2] - own[1]):
+    if is_filling and live[-2] - live[made] < touched / OVERHEAD_FACTOR:
         return replace(resident, doubt="grows, but only into memory that was allocated at the start")
     return resident
 

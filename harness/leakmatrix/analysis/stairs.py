@@ -1,6 +1,6 @@
 """The rate of growth behind a pool or a container, which takes its memory in a few large stairs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,3 +55,14 @@ def find_staircase(steps: Series, values: Series, resolution: float) -> Stairs |
     since = rises[steps[:-1] >= stairs.first_step]
     has_treads = len(since) >= 3 * (STAIRS + 1)
     return stairs if has_treads and since[since >= height].sum() > 0.7 * since.sum() else None
+
+
+def find_stairs_on_a_slope(steps: Series, values: Series, resolution: float) -> Stairs | None:
+    """A dict's entries grow in a line, and its table in stairs that a fitted line passes under."""
+    late = steps[1:] > steps[-1] / 2
+    slope = float(np.median((np.diff(values) / np.diff(steps))[late]))
+    stairs = find_staircase(steps, values - slope * steps, resolution)
+    if stairs is None:
+        return None
+    low, high = stairs.interval
+    return replace(stairs, rate=slope + stairs.rate, interval=(slope + low, slope + high))

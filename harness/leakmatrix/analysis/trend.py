@@ -1,6 +1,8 @@
 """The shape of one series: level, rising steadily, or something in between."""
 
+import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -15,7 +17,7 @@ from leakmatrix.analysis.series import (
     median_slope,
     without_spikes,
 )
-from leakmatrix.analysis.stairs import find_staircase
+from leakmatrix.analysis.stairs import find_staircase, find_stairs_on_a_slope
 from leakmatrix.runs.curves import Series
 
 Shape = Literal["level", "steady", "slowing", "uneven"]
@@ -26,6 +28,8 @@ Jump = tuple[float, float]
 STEADY_SHARE = 0.8
 # ...and this share, if the growth had already slowed on its way into the window.
 STEADY_SHARE_AFTER_SLOWING = 0.9
+# Growth that keeps less than this share of its pace, twice in a row as the steps double, is bending.
+DOUBLING_SHARE = 0.92
 # One interval that holds this share of the growth is a jump, not part of the trend.
 JUMP_SHARE = 0.45
 LONE_JUMP_SHARE = 0.1
@@ -68,13 +72,15 @@ def fit_trend(steps: Series, values: Series, start: int, smallest: float) -> Tre
     swing = largest_fall(values[earlier:])
     resolution = max(smallest, SWING_MARGIN * swing)
     staircase = find_staircase(steps, values, resolution)
+    resizes = find_stairs_on_a_slope(steps, values, resolution)
     values, jump = _split_off_jump(steps, values, start, resolution)
     has_slowed = _has_slowed(steps, values, start)
     x, y = steps[start:], values[start:]
     rate = median_slope(x, y)
     growth = float(y[-1] - y.min())
+    is_bending = _slows_throughout(steps, values, start, swing)
     if growth > resolution:
-        shape = _shape_of_growth(x, y, swing, has_slowed)
+        shape = "slowing" if is_bending else _shape_of_growth(x, y, swing, has_slowed)
     else:
         shape = "uneven" if _may_hide_growth(values[earlier:], smallest) else "level"
     straying = float(np.ptp(y - rate * x)) / 2
@@ -92,7 +98,10 @@ def fit_trend(steps: Series, values: Series, start: int, smallest: float) -> Tre
             jump=None,
             is_proven=True,
         )
-    if max(swing, trend.straying) * QUIET_MARGIN <= trend.growth:
+    if trend.shape == "steady" and resizes and resizes.rate > 1.1 * rate:
+        span = min(interval[0], resizes.interval[0]), resizes.interval[1]
+        return replace(trend, rate=resizes.rate, interval=span)
+    if (trend.shape == "slowing" and is_bending) or max(swing, trend.straying) * QUIET_MARGIN <= trend.growth:
         return trend
     evened, _ = _split_off_jump(steps, values, earlier, 2 * resolution)
     return _through_noise(trend, steps[earlier:], evened[earlier:], smallest, has_slowed)
@@ -104,6 +113,23 @@ def _has_slowed(steps: Series, values: Series, start: int) -> bool:
     firsts = np.searchsorted(steps, [steps[start] / 2, steps[start] / 4])
     stretches = [slice(first, start + 1) for first in firsts if start - first > 1]
     return any(rate < STEADY_SHARE * median_slope(steps[part], values[part]) for part in stretches)
+
+
+def _slows_throughout(steps: Series, values: Series, start: int, swing: float) -> bool:
+    """A cache of ever rarer keys loses a like share of its pace each time that the steps double."""
+    edges = [*np.searchsorted(steps, [steps[start] / 4, steps[start] / 2]), start, len(steps) - 1]
+    if min(np.diff(edges)) < 2:
+        return False
+    first, second, third = (median_slope(steps[a : b + 1], values[a : b + 1]) for a, b in pairwise(edges))
+    if not 0 < third < DOUBLING_SHARE * second < DOUBLING_SHARE**2 * first:
+        return False
+    x, y = steps[start:], values[start:]
+    # A bend that went on through the window would bow it by three times this.
+    if np.ptp(y - third * x) < (1 - third / second) / 24 * third * (x[-1] - x[0]):
+        return False
+    # Warm-up on top of a leak also slows, but less and less.
+    is_lasting = third / second < math.sqrt(second / first)
+    return is_lasting and bool((second - third) * (x[-1] - x[0]) > SWING_MARGIN * swing)
 
 
 def _through_noise(trend: Trend, steps: Series, values: Series, smallest: float, has_slowed: bool) -> Trend:
@@ -203,4 +229,6 @@ def _interval(x: Series, y: Series, rate: float, straying: float) -> tuple[float
     edges = np.linspace(x[0], x[-1], INTERVAL_BLOCKS + 1)
     slopes = np.diff(np.interp(edges, x, y)) / np.diff(edges)
     margin = max(margin_of_mean(slopes), 2 * straying / float(x[-1] - x[0]))
-    return rate - margin, rate + margin
+    # A large stair in a curve that never falls widens the margin, but only upwards.
+    lowest = min(float(slopes.min()), rate) / 2 if np.diff(y).min() >= 0 else -np.inf
+    return max(rate - margin, lowest), rate + margin

@@ -12,13 +12,14 @@ from leakmatrix.analysis.outlook import add_outlook
 from leakmatrix.analysis.reader import Reader
 from leakmatrix.analysis.series import window_start
 from leakmatrix.analysis.signals import Signal, rival_signals, signal
-from leakmatrix.runs.curves import Curve, is_empty
+from leakmatrix.runs.curves import Curve, Series, is_empty
 from leakmatrix.runs.records import Thresholds
 from leakmatrix.units import MIB, format_bytes
 
 FEWEST_STEPS = 8
 FEWEST_SECONDS = 1
 NOTABLE_GARBAGE = 8 * MIB
+NOTABLE_LAST_RISE = 4 * MIB
 # What a curve with no times is taken to have lasted, to hold it against the hourly trickle line.
 ASSUMED_SECONDS = 60
 
@@ -31,6 +32,8 @@ class Context:
     memory: int | None = None
     # Set where that memory, or its limit, ran out.
     limit_advice: str | None = None
+    # Which step was the last was known only when the script ended, so the last sample was taken then.
+    ends_after_script: bool = False
 
     @property
     def axis(self) -> Axis:
@@ -43,6 +46,7 @@ def judge_curve(curve: Curve, context: Context) -> Judgement | None:
         return None
     judgement = judge_signals(curve, partial(rival_signals, curve), context, counts=list(COUNTED))
     live, resident = signal(curve, "live_bytes").values, signal(curve, "anonymous_memory").values
+    judgement = _heed_last_rise(judgement, curve["step"], np.maximum(live, resident), context)
     # Memory that is allocated but not yet touched counts as live, and is not resident.
     widest = resident if judgement.source != "live_bytes" else live
     judgement = add_outlook(judgement, curve, widest, resident, context.memory, context.axis)
@@ -92,6 +96,20 @@ def _strongest(judgements: list[Judgement]) -> Judgement:
         faster = other.verdict == best.verdict == "leak" and (other.rate or 0) > 1.3 * (best.rate or 0)
         best = other if graver or faster else best
     return best
+
+
+def _heed_last_rise(judgement: Judgement, steps: Series, values: Series, context: Context) -> Judgement:
+    """Trends leave out a stray last sample, but a leak can begin between the last two."""
+    if judgement.verdict in ("leak", "inconclusive"):
+        return judgement
+    before = values[:-1][steps[:-1] >= min(steps[-1] / 2, steps[-2])]
+    rise = float(values[-1] - before.max())
+    if rise < max(NOTABLE_LAST_RISE, float(np.ptp(before))):
+        return judgement
+    what = f"Memory rose by {format_bytes(rise)} after {context.axis.at(steps[-2])}"
+    if context.ends_after_script:
+        return judgement.adding(f"{what}, perhaps in code that follows the last step.")
+    return judgement.undecided(f"{what}, too late to tell a jump from a leak. Run more steps to settle it.")
 
 
 def _mention_garbage(judgement: Judgement, curve: Curve) -> Judgement:

@@ -3,9 +3,10 @@
 import ast
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import TypeGuard
 
 from leakmatrix.cases.loops import Loop, last_name
 
@@ -15,7 +16,9 @@ MOST_EPOCHS = 12
 ASSUMED_PASSES = 300
 MOST_RANKED = 50
 WORK_WORDS = re.compile(r"train|epoch|episode|step|iteration|batch|trial|tqdm|trange", re.IGNORECASE)
-FILLING_CALLS = {"add", "append", "appendleft", "extend", "insert", "put", "setdefault", "write"}
+FILLING_CALLS = {"add", "append", "appendleft", "extend", "insert", "setdefault", "write"}
+# A loop of only these runs ahead of its workers, and the backlog grows as a leak would.
+HANDING_OVER = {"apply_async", "create_task", "ensure_future", "put", "put_nowait", "submit"}
 # Calls that wait for, show or tidy up the work of others.
 CHORES = frozenset(
     "cancel close debug format info items join kill len log max min plot print remove result round sleep "  # noqa: SIM905
@@ -34,12 +37,14 @@ class Role(IntEnum):
 class Ranked:
     loop: Loop
     role: Role
+    # It fills a container that later code uses, or a queue.
+    collects: bool
 
 
 def rank_loops(loops: Sequence[Loop]) -> list[Ranked]:
     """The likeliest first, and of equals the last."""
     loops = loops[-MOST_RANKED:]
-    ranked = [Ranked(loop, _role(loop, loops[index + 1 :])) for index, loop in enumerate(loops)]
+    ranked = [_ranked(loop, loops[index + 1 :]) for index, loop in enumerate(loops)]
     ranked.sort(key=lambda entry: (_repeats_enough(entry.loop), entry.role, _weight(entry.loop)))
     return ranked[::-1]
 
@@ -100,20 +105,48 @@ def _filled_names(loop: Loop) -> set[str]:
 def _only_fills(loop: Loop) -> bool:
     for node in _body(loop):
         match node:
-            case ast.Expr(value=ast.Call() as call) if last_name(call) not in FILLING_CALLS | CHORES:
+            case ast.Expr(value=ast.Call() as call) if (
+                last_name(call) not in FILLING_CALLS | HANDING_OVER | CHORES
+            ):
                 return False
     return True
 
 
-def _role(loop: Loop, later: Sequence[Loop]) -> Role:
+def _only_hands_over(loop: Loop) -> bool:
+    calls = set(_calls(loop))
+    waits = calls & {"get", "join", "result", "sleep", "wait"} or any(
+        isinstance(node, ast.Await) for node in _body(loop)
+    )
+    return bool(calls & HANDING_OVER) and not waits and _only_fills(loop)
+
+
+def _used_names(nodes: Iterable[ast.AST], after: int) -> set[str]:
+    """Taking something's length is no use of its contents."""
+    nodes = list(nodes)
+    counted = {node.args[0] for node in nodes if _is_call_of_len(node)}
+    return {last_name(node) for node in nodes if getattr(node, "lineno", 0) > after and node not in counted}
+
+
+def _is_call_of_len(node: ast.AST) -> TypeGuard[ast.Call]:
+    return isinstance(node, ast.Call) and last_name(node) == "len" and bool(node.args)
+
+
+def _collects(loop: Loop, later: Sequence[Loop]) -> bool:
+    if not (filled := _filled_names(loop)):
+        return False
+    used = _used_names(ast.walk(loop.scope), loop.node.end_lineno or loop.line)
+    used |= _used_names((node for other in later for node in ast.walk(other.node)), 0)
+    return bool(filled & used) or getattr(loop.scope, "name", "") == "__init__"
+
+
+def _ranked(loop: Loop, later: Sequence[Loop]) -> Ranked:
     """Set-up builds what later code works on. Its growth is intended, and would look like a leak."""
     if _is_chore(loop):
-        return Role.CHORE
-    filled = _filled_names(loop)
-    if not filled or not _only_fills(loop) or _sounds_like_work(loop):
-        return Role.WORK
-    end = loop.node.end_lineno or loop.line
-    is_used = any(
-        last_name(node) in filled and getattr(node, "lineno", 0) > end for node in ast.walk(loop.scope)
-    ) or any(last_name(node) in filled for other in later for node in ast.walk(other.node))
-    return Role.SET_UP if is_used or getattr(loop.scope, "name", "") == "__init__" else Role.WORK
+        return Ranked(loop, Role.CHORE, collects=False)
+    if _only_hands_over(loop):
+        return Ranked(loop, Role.SET_UP, collects=True)
+    collects = _collects(loop, later)
+    comes_before_work = any(_sounds_like_work(other) and not _is_chore(other) for other in later)
+    if collects and not _sounds_like_work(loop) and (_only_fills(loop) or comes_before_work):
+        return Ranked(loop, Role.SET_UP, collects=True)
+    return Ranked(loop, Role.WORK, collects and _only_fills(loop))

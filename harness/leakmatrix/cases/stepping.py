@@ -43,11 +43,20 @@ class Stepping:
 
 
 @dataclass(frozen=True)
+class Choice:
+    stepping: Stepping
+    role: Role
+    collects: bool
+
+
+@dataclass(frozen=True)
 class StepPlan:
     first: Stepping
     is_guess: bool = False
     # For each outermost loop's line, how to measure it and what it seems to be for.
-    choices: Mapping[int, tuple[Stepping, Role]] = field(default_factory=dict)
+    choices: Mapping[int, Choice] = field(default_factory=dict)
+    # The likeliest loop in a function that the text does not show to be called.
+    unreached: Stepping | None = None
 
 
 def plan_steps(source: str, name: str, options: StepOptions) -> StepPlan:
@@ -64,13 +73,15 @@ def plan_steps(source: str, name: str, options: StepOptions) -> StepPlan:
         return StepPlan(Stepping(line, is_nested=not is_outermost, outer_line=line if is_outermost else None))
 
     choices = {
-        entry.loop.line: (_descend(entry.loop, entry.loop.line, loops.nested_lines), entry.role)
+        entry.loop.line: Choice(
+            _descend(entry.loop, entry.loop.line, loops.nested_lines), entry.role, entry.collects
+        )
         for entry in rank_loops(loops.outermost)
     }
-    unreached = [entry.loop for entry in rank_loops(loops.unreached) if entry.role == Role.WORK]
-    steppings = [stepping for stepping, _ in choices.values()]
-    steppings += [Stepping(loop.line, is_nested=True) for loop in unreached]
-    return StepPlan(next(iter(steppings), Stepping()), is_guess=True, choices=choices)
+    working = (entry.loop for entry in rank_loops(loops.unreached) if entry.role == Role.WORK)
+    unreached = next((Stepping(loop.line, is_nested=True) for loop in working), None)
+    first = next((choice.stepping for choice in choices.values()), unreached or Stepping())
+    return StepPlan(first, is_guess=True, choices=choices, unreached=unreached)
 
 
 def _descend(loop: Loop, outer_line: int, nested_lines: set[int]) -> Stepping:

@@ -154,6 +154,7 @@ def _first_trial(
     tried = [plan.first]
     while True:
         stepping = tried[-1]
+        cell.is_nested = stepping.is_nested or stepping.function is not None
         seen = runner.run(cell, variant, stepping, ready.site, card)
         better = second_guess(plan, stepping, seen)
         if better is None or better[0] in tried or len(tried) == MOST_GUESSES or runner.stop.is_set():

@@ -49,7 +49,7 @@ class TrialRunner:
         )
         job = self._job(cell, variant, stepping, card)
         ending: Event | None = None
-        steps = None
+        memory_by_step: dict[float, int] = {}
         self.observer.cell_sampled(cell, 0, None)
         with (
             self.folder.curve(cell.id, trial.number).open("w", buffering=1, newline="") as curve,
@@ -72,7 +72,7 @@ class TrialRunner:
                         log.write(event["text"])
                     case {"event": "sample", "sample": sample}:
                         rows.writerow({name: value and round(value, 6) for name, value in sample.items()})
-                        steps = sample["step"]
+                        memory_by_step[sample["step"]] = _held(sample)
                         memory = sample["anon_bytes"] + sample["children_anon_bytes"]
                         self.observer.cell_sampled(cell, sample["step"], memory)
                     case {"event": "exit"}:
@@ -80,6 +80,7 @@ class TrialRunner:
                         trial.exit_code, trial.seconds = event["exit_code"], round(event["seconds"], 3)
         if ran_out_of_gpu_memory(ending):
             trial.gpu_exhausted, trial.device = True, "gpu"
+        steps = max(memory_by_step, default=None)
         trial.status, trial.detail = describe_ending(ending, job, steps is not None, setting.container)
         self.folder.save_cell(cell)
         timings = ending or {}
@@ -87,6 +88,8 @@ class TrialRunner:
             trial.status,
             steps,
             was_shortened=steps is not None and steps == variant.max_steps,
+            gain=_late_gain(memory_by_step),
+            loop_gains=dict(timings.get("loop_gains", [])),
             loop_seconds=dict(timings.get("loop_seconds", [])),
             seconds_after_loops=timings.get("seconds_after_loops", 0),
         )
@@ -108,3 +111,14 @@ class TrialRunner:
             is_notebook=case.is_notebook,
             differs_from_file=case.is_notebook or bool(variant.overrides),
         )
+
+
+def _held(sample: Event) -> int:
+    live = (sample["malloc_bytes"] or 0) + (sample["pymalloc_bytes"] or 0)
+    return int(max(live, sample["anon_bytes"]) + sample["children_anon_bytes"])
+
+
+def _late_gain(memory_by_step: dict[float, int]) -> int:
+    last = max(memory_by_step, default=0)
+    late = [memory for step, memory in memory_by_step.items() if step >= last / 2]
+    return late[-1] - late[0] if late else 0

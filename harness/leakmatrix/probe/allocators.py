@@ -51,12 +51,17 @@ class Malloc:
             return None
         before = _resident_anonymous()
         self._trim(ctypes.c_size_t(0))
-        return max(0, before - _resident_anonymous())
+        after = _resident_anonymous()
+        return None if before is None or after is None else max(0, before - after)
 
 
-def _resident_anonymous() -> int:
-    with open("/proc/self/statm", "rb", buffering=0) as statm:
-        _, resident, shared = statm.read(200).split()[:3]
+def _resident_anonymous() -> Optional[int]:
+    try:
+        with open("/proc/self/statm", "rb", buffering=0) as statm:
+            _, resident, shared = statm.read(200).split()[:3]
+    except OSError:
+        # A script that leaks descriptors may have left none.
+        return None
     return (int(resident) - int(shared)) * os.sysconf("SC_PAGE_SIZE")
 
 

@@ -5,6 +5,9 @@ import os
 import threading
 from typing import Any, Dict
 
+# Taken now, so that the script cannot patch it, nor --step count its calls.
+_encode = json.JSONEncoder().encode
+
 
 class Channel:
     """Lines of JSON, each answered with one byte."""
@@ -27,5 +30,5 @@ class Channel:
     def send(self, message: Dict[str, Any]) -> None:
         if self.is_ours:
             with self._lock:
-                os.write(self._fd, json.dumps(message).encode("ascii") + b"\n")
+                os.write(self._fd, _encode(message).encode("ascii") + b"\n")
                 os.read(self._fd, 1)

@@ -13,7 +13,7 @@ from .channel import Channel
 from .sampler import Sampler
 from .schedule import Schedule
 
-NAMES = ("on_step", "on_enter", "on_leave", "on_import", "on_start")
+NAMES = ("on_step", "on_enter", "on_pass", "on_leave", "on_import", "on_start")
 SHORTEST_PAUSE_SECONDS = 0.02
 # A loop that is entered more often than this is inside another, and is not worth timing.
 MOST_TIMED_ENTRIES = 20
@@ -35,6 +35,7 @@ class Hooks:
         self._is_by_time = job["loop_line"] is None and job["function"] is None
         self._max_steps = sys.maxsize if job["max_steps"] is None else job["max_steps"]
         self._entries: Dict[int, int] = collections.Counter()
+        self._passes: Dict[int, int] = collections.defaultdict(int)
         self._sampling = threading.Lock()
         self._steps = self._due = 0
         self._sampled_at = -1
@@ -62,7 +63,13 @@ class Hooks:
     def on_enter(self, line: int) -> None:
         self._entries[line] += 1
         if self._entries[line] <= MOST_TIMED_ENTRIES:
-            self._channel.send({"event": "loop", "line": line, "is_running": True})
+            self._report_loop(line, True)
+
+    def on_pass(self, line: int) -> None:
+        """A pass of an outermost loop that is not the measured one. Reported at each power of two."""
+        passes = self._passes[line] = self._passes[line] + 1
+        if not passes & (passes - 1) and self._entries[line] <= MOST_TIMED_ENTRIES:
+            self._report_loop(line, True)
 
     def on_leave(self, line: int) -> None:
         if self._entries[line] > MOST_TIMED_ENTRIES:
@@ -70,10 +77,15 @@ class Hooks:
         # After an exception, the last step did not end.
         if line == self._line and self._can_break and sys.exc_info()[0] in (None, SystemExit):
             self._sample_the_rest()
-        self._channel.send({"event": "loop", "line": line, "is_running": False})
+        self._report_loop(line, False)
+
+    def _report_loop(self, line: int, is_running: bool) -> None:
+        passes = self._passes[line]
+        self._channel.send({"event": "loop", "line": line, "is_running": is_running, "passes": passes})
 
     def finish(self, has_failed: bool) -> None:
         if self._channel.is_ours:
+            self._channel.send({"event": "end"})
             if not has_failed:
                 self._sample_the_rest()
             # Never released, so that no thread samples an interpreter that is shutting down.

@@ -37,6 +37,8 @@ class _HookLoops(ast.NodeTransformer):
         if node.lineno == self._measured:
             # First in the body, where `continue` cannot skip it.
             node.body.insert(0, _call("on_step", node.body[0], form="if {}: break"))
+        elif node.lineno in self._timed:
+            node.body.insert(0, _call("on_pass", node.body[0], node.lineno))
         if node.lineno not in self._timed:
             return node
         guarded: Any = _call("on_leave", node, node.lineno, form="try: pass\nfinally: {}")

@@ -18,7 +18,7 @@ from typing import Any, Dict, List, Optional
 
 from . import linux, proctree
 from .driver_witness import DriverWitness
-from .loop_clock import LoopClock
+from .loop_survey import LoopSurvey
 from .nvml import NvmlError
 from .outbox import LogRelay, Outbox
 
@@ -56,7 +56,7 @@ class Supervisor:
         self._unread = b""
         self._error: Optional[Dict[str, Any]] = None
         self._stop_asked = self._has_enough_steps = False
-        self._loop_clock = LoopClock()
+        self._survey = LoopSurvey()
         self._children_cpu_at_start: Optional[float] = None
 
     def _open_driver(self, uuid: str) -> Optional[DriverWitness]:
@@ -89,7 +89,7 @@ class Supervisor:
             "exit_code": self._case.returncode,
             "error": self._error,
             "seconds": time.monotonic() - self._started,
-            **self._loop_clock.stop(),
+            **self._survey.stop(),
         }
 
     def _ask_to_stop(self, *_: object) -> None:
@@ -160,7 +160,10 @@ class Supervisor:
                 if event == "sample":
                     self._complete_sample(message)
                 elif event == "loop":
-                    self._loop_clock.note(**message)
+                    memory = sum(map(proctree.quick_anonymous, proctree.descendants(os.getpid())))
+                    self._survey.note(memory=memory, **message)
+                elif event == "end":
+                    self._survey.note_end()
                 else:
                     self._error = message
                 self._channel.send(b".")

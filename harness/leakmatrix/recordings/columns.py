@@ -13,6 +13,9 @@ from leakmatrix.recordings.times import holds_dates_or_clocks
 
 UNIX_TIME = re.compile(r"[12]\d{9}")
 SIZE_WITH_UNIT = re.compile(r"\d ?[kKMGT]i?B$")
+SOURCES = [
+    {word} for word in ("pid", "process", "worker", "rank", "host", "container", "pod", "run", "version")
+]
 CARD_NUMBER_OR_LOAD = r"(cuda:)?(\d\d?|100)([.,]\d+)? ?%?|\D+"
 
 
@@ -51,6 +54,10 @@ def choose_measures(table: Table, axes: Axes, wanted: str | None, notes: list[st
         column = _find(table, wanted, "--column")
         if {"%", "percent", "pct"} & set(words_of(column.name)):
             raise InputError(f"{quoted(column.name)} is a percentage. Give --column a column of sizes.")
+        if _is_free_memory(column):
+            raise InputError(
+                f"{quoted(column.name)} is free memory. Give --column a column of memory in use."
+            )
         return {measure_of(column.name).curve_column: column}
     others = [column for column in table.columns if column is not axes.main and column is not axes.time]
     fitting = [(column, fit) for column in others if (fit := _fit(column)) is not None]
@@ -72,9 +79,27 @@ def choose_measures(table: Table, axes: Axes, wanted: str | None, notes: list[st
         elif sum(fit >= Fit.GENERAL for _, fit in rivals) > 1:
             notes.append(f"Took {quoted(equals[0].name)} as the memory; --column takes another column.")
     if not chosen:
+        others = [column for column in others if not _is_free_memory(column)]
         among = f", or give --column one of {_listed(others)}" if others else ""
         raise InputError(f"it has no column with readings of memory in use. Add one such as rss_mb{among}.")
     return chosen
+
+
+def refuse_several_sources(table: Table, axes: Axes) -> None:
+    """Rows of several processes would be read as one curve, in which the smallest hides the others."""
+    for column in table.columns:
+        if set(words_of(column.name)) - {"id", "name"} in SOURCES and column is not axes.main:
+            sources = column.cells[axes.main.cells.reindex(column.cells.index).notna()]
+            changes = sources.ne(sources.shift()).sum()
+            if changes > sources.nunique() > 1 and sources.nunique() <= len(sources) / 2:
+                raise InputError(
+                    f"its rows alternate between several values of {quoted(column.name)}. "
+                    "Save each in its own file, or add them up."
+                )
+
+
+def _is_free_memory(column: Column) -> bool:
+    return bool({"free", "available", "avail"} & set(words_of(column.name)))
 
 
 def _target(column: Column) -> str:

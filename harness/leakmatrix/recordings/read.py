@@ -5,7 +5,7 @@ from pathlib import Path
 from pandas import DataFrame, Series
 
 from leakmatrix.errors import InputError
-from leakmatrix.recordings.columns import Axes, choose_axes, choose_measures
+from leakmatrix.recordings.columns import Axes, choose_axes, choose_measures, refuse_several_sources
 from leakmatrix.recordings.figures import FigureReader, check_decimal, refuse_negative
 from leakmatrix.recordings.mprof import is_mprof, read_mprof
 from leakmatrix.recordings.names import BYTES_PER_UNIT, words_of
@@ -58,6 +58,7 @@ def _read(path: Path, choices: Choices) -> Recording:
 
 def _read_columns(table: Table, is_psrecord: bool, choices: Choices, notes: list[str]) -> Recording:
     axes = choose_axes(table, choices.axis, notes)
+    refuse_several_sources(table, axes)
     measures = choose_measures(table, axes, choices.column, notes)
     reader = FigureReader(table, choices.decimal or ("." if is_psrecord and table.separator.gap else None))
     # psrecord's times are known to be seconds.

@@ -59,7 +59,8 @@ def _summarise_cell(cell: JudgedCell) -> dict[str, Any]:
 
 
 def summarise_judgement(judgement: Judgement | None) -> dict[str, Any]:
-    plateau, exhaustion = (judgement.plateau, judgement.exhaustion) if judgement else (None, None)
+    plateau = judgement.plateau if judgement and judgement.verdict != "inconclusive" else None
+    exhaustion = judgement.exhaustion if judgement else None
     return {
         "verdict": judgement and judgement.verdict,
         "kinds": judgement.kinds if judgement else [],
