@@ -1,16 +1,15 @@
 """Verdicts on curves of known shape."""
 
+from functools import partial
+
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from leakmatrix.analysis.verdict import Context, judge_curve
 from leakmatrix.runs.records import CURVE_COLUMNS, Thresholds
 from leakmatrix.units import KIB, MIB
 
 THRESHOLDS = Thresholds(bytes_per_step=4 * KIB, bytes_per_cpu_hour=100 * MIB)
-seeded = settings(derandomize=True, max_examples=150, deadline=None)
 
 
 def make_curve(live=lambda step: 0 * step, last=1000, cpu_per_step=0.05, **columns):
@@ -73,33 +72,33 @@ def test_shapes(live, verdict):
     assert judge(live).verdict == verdict
 
 
-@seeded
-@given(
-    rate=st.floats(5e3, 1e7), share=st.floats(0, 2), last=st.integers(200, 100_000), seed=st.integers(0, 999)
-)
-def test_a_noisy_leak_is_found_at_its_rate(rate, share, last, seed):
-    judgement = judge(lambda s: rate * s + noise(s, share * rate, seed), last)
-    assert judgement.verdict == "leak"
-    assert judgement.rate == pytest.approx(rate, rel=0.1)
-    assert judgement.interval[0] <= judgement.rate <= judgement.interval[1]
+def draws(*ranges):
+    """Evenly spread over the orders of magnitude, and the same each time."""
+    low, high = np.log(ranges).T
+    return enumerate(np.exp(np.random.default_rng(0).uniform(low, high, (150, len(ranges)))))
 
 
-@seeded
-@given(size=st.floats(0, 1e7), last=st.integers(16, 100_000), seed=st.integers(0, 999))
-def test_noise_is_never_a_leak(size, last, seed):
-    assert judge(lambda s: noise(s, size, seed), last, cpu_per_step=1e-5).verdict != "leak"
+def test_a_noisy_leak_is_found_at_its_rate():
+    for seed, (rate, share, last) in draws((5e3, 1e7), (0.01, 2), (200, 100_000)):
+        judgement = judge(lambda s, r=rate, n=share * rate, seed=seed: r * s + noise(s, n, seed), int(last))
+        assert judgement.verdict == "leak"
+        assert judgement.rate == pytest.approx(rate, rel=0.1)
+        assert judgement.interval[0] <= rate <= judgement.interval[1]
 
 
-@seeded
-@given(period=st.integers(2, 330), size=st.floats(1e2, 1e6))
-def test_a_sawtooth_is_never_a_leak(period, size):
-    assert judge(lambda s: size * (s % period)).verdict != "leak"
+def test_noise_is_no_leak():
+    for seed, (size, last) in draws((10, 1e7), (16, 100_000)):
+        assert judge(partial(noise, size=size, seed=seed), int(last), cpu_per_step=1e-5).verdict != "leak"
 
 
-@seeded
-@given(capacity=st.integers(1, 850), size=st.floats(1e2, 1e7))
-def test_a_buffer_seen_to_fill_is_never_a_leak(capacity, size):
-    assert judge(lambda s: size * np.minimum(s, capacity)).verdict != "leak"
+def test_a_sawtooth_is_no_leak():
+    for _, (period, size) in draws((2, 330), (1e2, 1e6)):
+        assert judge(lambda s, size=size, period=period: size * (s % int(period))).verdict != "leak"
+
+
+def test_a_buffer_seen_to_fill_is_no_leak():
+    for _, (room, size) in draws((150, 1000), (1e2, 1e7)):
+        assert judge(lambda s, size=size, room=room: size * np.minimum(s, 1000 - room)).verdict != "leak"
 
 
 def test_a_table_that_doubles_counts_towards_the_rate():

@@ -1,5 +1,7 @@
 """The `leakmatrix` command. Each subcommand imports what it needs, so that the others start fast."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -80,5 +82,8 @@ def clean(
 
 
 def main() -> None:
+    # Collecting among the libraries' objects, at import and at exit, would be a fifth of a short run's cost.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     with errors_as_messages():
         app(prog_name="leakmatrix")
