@@ -15,7 +15,8 @@ from leakmatrix.units import KIB, MIB
 
 CONTEXT = Context(Thresholds(bytes_per_step=4 * KIB, bytes_per_cpu_hour=100 * MIB))
 BASELINE = 1e8
-SAMPLE_SECONDS = 0.0005
+# A sample costs more in a process of many objects, and the probe then takes fewer.
+SAMPLE_SECONDS = (0.0005, 0.02)
 
 
 def saw(t: Series, period: float) -> Series:
@@ -71,10 +72,10 @@ def noise(random: np.random.Generator, count: int) -> Series:
     return 10 * np.abs(white) * (random.random(count) < 0.05)
 
 
-def as_the_probe_samples(values: Series, step_seconds: float) -> dict[str, Series]:
+def as_the_probe_samples(values: Series, step_seconds: float, sample_seconds: float) -> dict[str, Series]:
     schedule, steps, last = Schedule(), [0], len(values) - 1
     while (step := steps[-1]) < last:
-        gap = schedule.gap(step, values[step], step * step_seconds, SAMPLE_SECONDS)
+        gap = schedule.gap(step, values[step], step * step_seconds, sample_seconds)
         steps.append(min(last, step + schedule.in_whole_steps(gap)))
     x, y = np.array(steps, dtype=float), values[steps]
     seconds = x * step_seconds
@@ -94,7 +95,9 @@ def judge_generated(seed: int) -> Outcome:
         shapes[shape](steps / steps[-1], *random.random(2)) + noise(random, len(steps))
     )
     if seed % 4 < 2:
-        judgement = judge_curve(as_the_probe_samples(values, step_seconds), CONTEXT)
+        judgement = judge_curve(
+            as_the_probe_samples(values, step_seconds, random.choice(SAMPLE_SECONDS)), CONTEXT
+        )
     else:
         recorded = {"step": steps, "seconds": steps * step_seconds, "resident_bytes": values // 4096 * 4096}
         judgement = judge_recorded(recorded, CONTEXT)

@@ -2,16 +2,17 @@
 
 import re
 import statistics
+import sys
 import timeit
 from pathlib import Path
 
 from rich.table import Table
 
-from commands import Finished, Subject, run_alone, run_leakmatrix
+from commands import Finished, Subject, execute, run_alone, run_leakmatrix
 from leakmatrix.cases.script import load_case
 from leakmatrix.units import format_bytes
 
-PAIRS = 9
+PAIRS = 15
 LOOP_SECONDS = 3
 TIMED_LOOP = "import time\n{}\nbegan = time.perf_counter()\n{}\nprint('took', time.perf_counter() - began)\n"
 
@@ -45,15 +46,16 @@ def slowdowns(folder: Path) -> Table:
         ),
         ("keras_repeated_fit on tf-2.0", _timed_case("keras_repeated_fit"), "tf-2.0"),
     ]
-    table = Table(
-        "Loop", "Median", "Middle half", title=f"Time in the loop, measured over alone, in {PAIRS} pairs"
-    )
+    title = f"Time in the loop, measured over alone, in {PAIRS} pairs"
+    table = Table("Loop", "Fastest of each", "Median pair", "Middle half", title=title)
     for name, source, target in loops:
         subject = Subject(folder / "timed.py", target)
         subject.script.write_text(source)
-        ratios = [_seconds(run_leakmatrix(subject)[1]) / _seconds(run_alone(subject)) for _ in range(PAIRS)]
-        low, median, high = statistics.quantiles(ratios)
-        table.add_row(name, f"{median:.2f}x", f"{low:.2f} to {high:.2f}")
+        pairs = [(_seconds(run_leakmatrix(subject)[1]), _seconds(run_alone(subject))) for _ in range(PAIRS)]
+        low, median, high = statistics.quantiles(measured / alone for measured, alone in pairs)
+        # Other load only ever adds time.
+        measured, alone = map(min, zip(*pairs, strict=True))
+        table.add_row(name, f"{measured / alone:.2f}x", f"{median:.2f}x", f"{low:.2f} to {high:.2f}")
     return table
 
 
@@ -62,9 +64,19 @@ def own_cost(folder: Path) -> Table:
     for steps in (1000, 100_000_000):
         subject = Subject(folder / "empty.py")
         subject.script.write_text(f"for step in range({steps}):\n    pass\n")
-        runs = [run_leakmatrix(subject) for _ in range(3)]
+        runs = [run_leakmatrix(subject) for _ in range(5)]
         cpu = statistics.median(finished.cpu_seconds - cell["loop_cpu_seconds"] for cell, finished in runs)
-        table.add_row(
-            f"{steps:,}", f"{cpu:.2f}", format_bytes(max(finished.peak_bytes for _, finished in runs))
-        )
+        peak = max(finished.peak_bytes for _, finished in runs)
+        table.add_row(f"{steps:,}", f"{cpu:.2f}", format_bytes(peak))
+    return table
+
+
+def judge_cost(folder: Path) -> Table:
+    table = Table("Rows", "CPU-s", "Memory", title="leakmatrix judge on one CSV file")
+    for rows in (10_000, 100_000, 1_000_000):
+        path = folder / "curve.csv"
+        path.write_text("step,rss_mb\n" + "".join(f"{row},{100 + row / 64}\n" for row in range(rows)))
+        finished = execute([sys.executable, "-m", "leakmatrix", "judge", path])
+        assert ": leak" in finished.output
+        table.add_row(f"{rows:,}", f"{finished.cpu_seconds:.1f}", format_bytes(finished.peak_bytes))
     return table

@@ -12,7 +12,7 @@ from commands import Subject
 from generated_curves import judge_generated, tally
 from generated_programs import PROGRAMS
 from leakmatrix.errors import LeakmatrixError
-from overhead import own_cost, slowdowns
+from overhead import judge_cost, own_cost, slowdowns
 from peers import compare, install_peers, score
 
 CORPUS = Path(__file__).with_name("corpus")
@@ -58,6 +58,7 @@ def curves(_: Path) -> Iterator[RenderableType]:
 
 def overhead(folder: Path) -> Iterator[RenderableType]:
     yield own_cost(folder)
+    yield judge_cost(folder)
     yield slowdowns(folder)
 
 

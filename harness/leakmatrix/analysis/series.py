@@ -14,6 +14,8 @@ T_QUANTILES = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)
 def window_start(steps: Series, share: float) -> int | None:
     """The index that begins the last `share` of the steps, or None if too few samples follow it."""
     start = int(np.searchsorted(steps, steps[-1] * (1 - share), side="right")) - 1
+    # Costly samples are far apart, and the window may reach back for one more.
+    start -= len(steps) - start == FEWEST_SAMPLES - 1
     return start if start > 0 and len(steps) - start >= FEWEST_SAMPLES else None
 
 

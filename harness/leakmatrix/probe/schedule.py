@@ -8,7 +8,7 @@ NARROWEST_GAP = 1 / 64
 WIDEST_GAP = 1 / 12
 TIME_SHARE = 0.01
 # A straight line needs few points, and a leak of many objects makes each collection dear.
-WIDEST_GAP_ON_A_LINE = 1 / 5
+WIDEST_GAP_ON_A_LINE = 1 / 4
 DEAR_SAMPLE_SECONDS = 0.003
 LINE_TOLERANCE = 0.1
 # Memory that also falls needs many, to find its floor.
@@ -35,13 +35,13 @@ class Schedule:
         is_dear = sample_seconds > DEAR_SAMPLE_SECONDS
         share, widest = TIME_SHARE, WIDEST_GAP
         if self._fell_at > step / 2:
-            share, widest = TIME_SHARE_IN_SWINGS, WIDEST_GAP if is_dear else WIDEST_GAP_IN_SWINGS
+            share, widest = TIME_SHARE_IN_SWINGS, WIDEST_GAP_IN_SWINGS * (2 if is_dear else 1)
         elif is_dear and abs(gain - expected) <= LINE_TOLERANCE * abs(expected) + JITTER_BYTES:
             widest = WIDEST_GAP_ON_A_LINE
         affordable = sample_seconds / (share * max(loop_seconds, 1e-9))
         return step * min(max(affordable, NARROWEST_GAP), widest)
 
     def in_whole_steps(self, gap: float) -> int:
-        """Now and then one less, so that samples cannot fall in time with something periodic."""
+        """Rounded now up and now down, so that samples cannot fall in time with something periodic."""
         self._dither = (self._dither + GOLDEN_SHARE) % 1
-        return max(1, int(gap) - (self._dither < 0.5))
+        return max(1, int(gap + 1.5 * self._dither - 0.5))
