@@ -73,7 +73,7 @@ def noise(random: np.random.Generator, count: int) -> Series:
 
 
 def as_the_probe_samples(values: Series, step_seconds: float, sample_seconds: float) -> dict[str, Series]:
-    schedule, steps, last = Schedule(), [0], len(values) - 1
+    schedule, steps, last = Schedule(len(values) - 1), [0], len(values) - 1
     while (step := steps[-1]) < last:
         gap = schedule.gap(step, values[step], step * step_seconds, sample_seconds)
         steps.append(min(last, step + schedule.in_whole_steps(gap)))

@@ -22,12 +22,12 @@ def _seconds(finished: Finished) -> float:
 
 
 def _busy_loop(step_seconds: float, keeps: str) -> str:
-    # Short ranges cost more for each item, so the length is found by trying.
-    length = 1
-    while min(timeit.repeat(f"sum(range({length}))", number=200, repeat=5)) / 200 < step_seconds:
-        length = int(length * 1.2) + 1
-    loop = f"for step in range({int(LOOP_SECONDS / step_seconds)}):\n    sum(range({length}))\n    {keeps}"
-    return TIMED_LOOP.format("kept = []", loop)
+    """The work allocates nothing, since the speed of that varies with the heap's layout."""
+    length, work = 1, "data.count(b'ab')"
+    while min(timeit.repeat(work, f"data = bytes({length})", number=200, repeat=5)) / 200 < step_seconds:
+        length = int(length * 1.1) + 1
+    loop = f"for step in range({int(LOOP_SECONDS / step_seconds)}):\n    {work}\n    {keeps}"
+    return TIMED_LOOP.format(f"kept, data = [], bytes({length})", loop)
 
 
 def _timed_case(name: str) -> str:

@@ -31,6 +31,8 @@ class Job:
     function: str | None = None
     # A `break` would not end the work, so the process is ended at `max_steps`.
     is_nested: bool = False
+    # How often the loop will repeat, if its text says so.
+    expected_steps: int = 0
     timed_loops: tuple[int, ...] = ()
     arguments: tuple[str, ...] = ()
     is_notebook: bool = False

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from leakmatrix.cases.loop_ranking import Role, busiest_inner, is_over_epochs, rank_loops
 from leakmatrix.cases.loops import Loop, loop_lines, map_loops
+from leakmatrix.cases.passes import ENDLESS
 from leakmatrix.errors import InputError
 
 FUNCTION = re.compile(r"[^\s:/]+:\w+(\.\w+)*")
@@ -40,6 +41,8 @@ class Stepping:
     outer_line: int | None = None
     # What to measure if it turns out to make too few passes.
     inner: "Stepping | None" = None
+    # 0 if unknown.
+    passes: int = 0
 
 
 @dataclass(frozen=True)
@@ -89,4 +92,5 @@ def _descend(loop: Loop, outer_line: int, nested_lines: set[int]) -> Stepping:
     inner = _descend(below, outer_line, nested_lines) if below else None
     if inner and is_over_epochs(loop):
         return inner
-    return Stepping(loop.line, None, loop.line in nested_lines, outer_line, inner)
+    passes = loop.passes if loop.passes and loop.passes != ENDLESS else 0
+    return Stepping(loop.line, None, loop.line in nested_lines, outer_line, inner, passes)

@@ -106,6 +106,7 @@ class TrialRunner:
             gpu=card.uuid if card else None,
             function=stepping.function,
             is_nested=stepping.is_nested,
+            expected_steps=min(stepping.passes, variant.max_steps or stepping.passes),
             timed_loops=tuple({outer, *variant.step_plan.choices}) if outer else (),
             arguments=tuple(cell.arguments),
             is_notebook=case.is_notebook,

@@ -28,7 +28,7 @@ def freeze_imports() -> None:
 class Hooks:
     def __init__(self, channel: Channel, job: Dict[str, Any]) -> None:
         self._channel = channel
-        self._schedule = Schedule()
+        self._schedule = Schedule(job["expected_steps"])
         self._sampler = Sampler(channel, self._schedule, bool(job["gpu"]))
         self._line = job["loop_line"]
         self._can_break = job["loop_line"] is not None and not job["is_nested"]

@@ -11,6 +11,8 @@ TIME_SHARE = 0.01
 WIDEST_GAP_ON_A_LINE = 1 / 4
 DEAR_SAMPLE_SECONDS = 0.003
 LINE_TOLERANCE = 0.1
+# Nor does the start of a loop whose length is known, which is only warm-up.
+EARLY_SHARE = 1 / 8
 # Memory that also falls needs many, to find its floor.
 WIDEST_GAP_IN_SWINGS = 1 / 48
 TIME_SHARE_IN_SWINGS = 0.03
@@ -20,7 +22,8 @@ GOLDEN_SHARE = 0.618034
 
 
 class Schedule:
-    def __init__(self) -> None:
+    def __init__(self, expected_steps: int = 0) -> None:
+        self._early_until = EARLY_SHARE * expected_steps
         self._step = self._rate = self._fell_at = 0.0
         self._live = 0
         self._dither = 0.0
@@ -33,10 +36,11 @@ class Schedule:
             self._fell_at = step
 
         is_dear = sample_seconds > DEAR_SAMPLE_SECONDS
+        is_on_a_line = abs(gain - expected) <= LINE_TOLERANCE * abs(expected) + JITTER_BYTES
         share, widest = TIME_SHARE, WIDEST_GAP
         if self._fell_at > step / 2:
             share, widest = TIME_SHARE_IN_SWINGS, WIDEST_GAP_IN_SWINGS * (2 if is_dear else 1)
-        elif is_dear and abs(gain - expected) <= LINE_TOLERANCE * abs(expected) + JITTER_BYTES:
+        elif is_on_a_line and (is_dear or step < self._early_until):
             widest = WIDEST_GAP_ON_A_LINE
         affordable = sample_seconds / (share * max(loop_seconds, 1e-9))
         return step * min(max(affordable, NARROWEST_GAP), widest)
