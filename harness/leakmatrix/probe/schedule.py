@@ -46,6 +46,7 @@ class Schedule:
         return step * min(max(affordable, NARROWEST_GAP), widest)
 
     def in_whole_steps(self, gap: float) -> int:
-        """Rounded now up and now down, so that samples cannot fall in time with something periodic."""
+        """Now more and now less, so that samples cannot fall in time with something periodic."""
         self._dither = (self._dither + GOLDEN_SHARE) % 1
-        return max(1, int(gap + 1.5 * self._dither - 0.5))
+        spread = gap if self._fell_at > self._step / 2 else 0
+        return max(1, int(gap + 0.25 + max(1.5, spread) * (self._dither - 0.5)))
