@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from generated_curves import SAMPLE_SECONDS, as_the_probe_samples
 from leakmatrix.analysis.verdict import Context, judge_curve
 from leakmatrix.runs.records import CURVE_COLUMNS, Thresholds
 from leakmatrix.units import KIB, MIB
@@ -99,6 +100,16 @@ def test_a_sawtooth_is_no_leak():
 def test_a_buffer_seen_to_fill_is_no_leak():
     for _, (room, size) in draws((150, 1000), (1e2, 1e7)):
         assert judge(lambda s, size=size, room=room: size * np.minimum(s, 1000 - room)).verdict != "leak"
+
+
+@pytest.mark.parametrize("sample_seconds", SAMPLE_SECONDS)
+def test_the_probes_samples_show_a_buffer_that_fills_late(sample_seconds):
+    for _, (last, share) in draws((100, 5000), (0.4, 0.88)):
+        values = 1e7 + 5e4 * np.minimum(np.arange(int(last)), int(share * last))
+        verdict = judge_curve(
+            as_the_probe_samples(values, 0.001, sample_seconds), Context(THRESHOLDS)
+        ).verdict
+        assert verdict in (["bounded"] if share < 0.6 else ["bounded", "inconclusive"])
 
 
 def test_a_table_that_doubles_counts_towards_the_rate():

@@ -61,7 +61,20 @@ def shape_of_growth(x: Series, y: Series, swing: float, has_slowed: bool) -> Sha
         )
     else:
         needed = STEADY_SHARE * early - min(stair + swing, early / 2)
-    return "slowing" if late < needed or _ends_in_longest_stall(x, floor) else "steady"
+    has_stalled = _ends_in_longest_stall(x, floor) or _leaves_its_line(x, y)
+    return "slowing" if late < needed or has_stalled else "steady"
+
+
+def _leaves_its_line(x: Series, y: Series) -> bool:
+    """A buffer that filled just before the end: dead straight, and then level."""
+    is_rising = np.diff(y) > 0.1 * (y[-1] - y[0]) / (x[-1] - x[0]) * np.diff(x)
+    # The last interval that rose may hold the knee, so the line ends before it.
+    end = len(x) - 1 - int(is_rising[::-1].argmax())
+    if is_rising[-1] or end < 3:
+        return False
+    off_line = y - median_slope(x[:end], y[:end]) * x
+    shortfall = off_line[:end].min() - off_line[-1]
+    return bool(shortfall > max(0.08 * (y[-1] - y[0]), 8 * np.ptp(off_line[:end])))
 
 
 def _ends_in_longest_stall(x: Series, floor: Series) -> bool:

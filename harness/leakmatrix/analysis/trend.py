@@ -145,6 +145,10 @@ def _split_off_jump(
     size, step = float(excess[index]), float(steps[start + index + 1])
     share = size / max(float(values[-1] - values[start]), size, 1)
     others = np.delete(excess_rises(steps, values), start + index)[steps[1:-1] > steps[-1] / 6]
+    *before, pace = (np.diff(values) / np.diff(steps))[: start + index + 1][-3:]
+    if len(before) == 2 and pace < 1.3 * min(before):
+        # Only the end of a climb, seen from its plateau.
+        return values, None
     if size > resolution and (share > JUMP_SHARE or (share > LONE_JUMP_SHARE and size > 4 * others.max())):
         return np.where(steps >= step, values - size, values), (size, step)
     return values, None

@@ -18,13 +18,16 @@ WIDEST_GAP_IN_SWINGS = 1 / 48
 TIME_SHARE_IN_SWINGS = 0.03
 SMALLEST_FALL_BYTES = 64 * 1024
 JITTER_BYTES = 4 * 1024
+# A buffer that has just filled has little of the loop left in which to show that it holds.
+WIDEST_GAP_AFTER_A_STALL = 1 / 20
+STALL_SHARE = 0.7
 GOLDEN_SHARE = 0.618034
 
 
 class Schedule:
     def __init__(self, expected_steps: int = 0) -> None:
         self._early_until = EARLY_SHARE * expected_steps
-        self._step = self._rate = self._fell_at = 0.0
+        self._step = self._rate = self._fell_at = self._stalled_at = 0.0
         self._live = 0
         self._dither = 0.0
 
@@ -34,12 +37,16 @@ class Schedule:
         self._step, self._live = step, live_bytes
         if gain < -SMALLEST_FALL_BYTES:
             self._fell_at = step
+        if gain < STALL_SHARE * expected - SMALLEST_FALL_BYTES:
+            self._stalled_at = step
 
         is_dear = sample_seconds > DEAR_SAMPLE_SECONDS
         is_on_a_line = abs(gain - expected) <= LINE_TOLERANCE * abs(expected) + JITTER_BYTES
         share, widest = TIME_SHARE, WIDEST_GAP
         if self._fell_at > step / 2:
             share, widest = TIME_SHARE_IN_SWINGS, WIDEST_GAP_IN_SWINGS * (2 if is_dear else 1)
+        elif self._stalled_at > step * 2 / 3:
+            widest = WIDEST_GAP_AFTER_A_STALL
         elif is_on_a_line and (is_dear or step < self._early_until):
             widest = WIDEST_GAP_ON_A_LINE
         affordable = sample_seconds / (share * max(loop_seconds, 1e-9))
