@@ -6,9 +6,11 @@ import threading
 
 import pytest
 
+from leakmatrix.cases.script import load_case
 from leakmatrix.environments.cache import Cache
 from leakmatrix.environments.prepare import prepare
 from leakmatrix.environments.tools import Tools
+from leakmatrix.targets.dependencies import adjusted_for
 from leakmatrix.targets.index_settings import IndexSettings
 from leakmatrix.targets.spec import Adjustments, parse_target
 from support import IDLE
@@ -84,7 +86,8 @@ def test_a_gpu_build_loads_all_its_cuda_libraries(cli, gpus, own_cache, monkeypa
     for name, value in cli.variables.items():
         monkeypatch.setenv(name, value)
     tools = Tools(Cache(), IndexSettings.load(), threading.Event())
-    prepared = prepare(parse_target(target), Adjustments(gpu=True), tools, pytest.fail)
+    adjustments = adjusted_for(load_case("keras_repeated_fit"), parse_target(target), Adjustments(gpu=True))
+    prepared = prepare(parse_target(target), adjustments, tools, pytest.fail)
     variables = prepared.variables | {"CUDA_VISIBLE_DEVICES": gpus.uuid(0)}
     assert (
         subprocess.run([prepared.executable, "-c", LISTS_THE_CARD], env=variables, check=False).returncode

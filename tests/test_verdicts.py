@@ -104,7 +104,7 @@ def test_a_buffer_seen_to_fill_is_no_leak():
 
 @pytest.mark.parametrize("sample_seconds", SAMPLE_SECONDS)
 def test_the_probes_samples_show_a_buffer_that_fills_late(sample_seconds):
-    for _, (last, share) in draws((100, 5000), (0.4, 0.88)):
+    for _, (last, share) in draws((100, 5000), (0.4, 0.92)):
         values = 1e7 + 5e4 * np.minimum(np.arange(int(last)), int(share * last))
         verdict = judge_curve(
             as_the_probe_samples(values, 0.001, sample_seconds), Context(THRESHOLDS)

@@ -61,11 +61,10 @@ def shape_of_growth(x: Series, y: Series, swing: float, has_slowed: bool) -> Sha
         )
     else:
         needed = STEADY_SHARE * early - min(stair + swing, early / 2)
-    has_stalled = _ends_in_longest_stall(x, floor) or _leaves_its_line(x, y)
-    return "slowing" if late < needed or has_stalled else "steady"
+    return "slowing" if late < needed or _ends_in_longest_stall(x, floor) else "steady"
 
 
-def _leaves_its_line(x: Series, y: Series) -> bool:
+def leaves_its_line(x: Series, y: Series) -> bool:
     """A buffer that filled just before the end: dead straight, and then level."""
     is_rising = np.diff(y) > 0.1 * (y[-1] - y[0]) / (x[-1] - x[0]) * np.diff(x)
     # The last interval that rose may hold the knee, so the line ends before it.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leakmatrix.analysis.bends import Shape, shape_of_growth, slowed_before, slows_throughout
+from leakmatrix.analysis.bends import Shape, leaves_its_line, shape_of_growth, slowed_before, slows_throughout
 from leakmatrix.analysis.noise import look_beneath, rises_too_often
 from leakmatrix.analysis.series import (
     FEWEST_SAMPLES,
@@ -68,7 +68,7 @@ def fit_trend(steps: Series, values: Series, start: int, smallest: float) -> Tre
     x, y = steps[start:], values[start:]
     rate = median_slope(x, y)
     growth = float(y[-1] - y.min())
-    is_bending = slows_throughout(steps, values, start, SWING_MARGIN * swing)
+    is_bending = slows_throughout(steps, values, start, SWING_MARGIN * swing) or leaves_its_line(x, y)
     if growth > resolution:
         shape = "slowing" if is_bending else shape_of_growth(x, y, swing, has_slowed)
     else:
