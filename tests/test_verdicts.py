@@ -155,6 +155,11 @@ def test_a_heap_widened_by_garbage_is_no_leak():
     assert judge(anon_bytes=lambda s: 1e4 * s, collected_bytes=lambda s: 2e4 * s).verdict == "flat"
 
 
+def test_a_plateau_of_retained_pages_may_move_a_little():
+    assert judge(anon_bytes=lambda s: 8e6 * np.minimum(s, 190) + 16e6 * (s > 800)).verdict == "bounded"
+    assert judge(anon_bytes=lambda s: 8e6 * np.minimum(s, 190) + 3e8 * (s > 800)).verdict == "inconclusive"
+
+
 def test_holes_count_only_where_they_were_resident():
     holes = {"malloc_free_bytes": lambda s: 1e6 * s}
     assert judge(**holes).verdict == "flat"

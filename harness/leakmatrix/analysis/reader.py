@@ -7,7 +7,7 @@ import numpy as np
 from leakmatrix.analysis.axis import Axis
 from leakmatrix.analysis.judgement import COUNTED, SOURCE_NAMES, Judgement, Kind, Verdict
 from leakmatrix.analysis.series import FEWEST_SAMPLES, floor_of, window_start
-from leakmatrix.analysis.signals import Signal
+from leakmatrix.analysis.signals import RESIDENT_DRIFT, Signal
 from leakmatrix.analysis.trend import Trend, fit_trend
 from leakmatrix.runs.curves import Series
 from leakmatrix.runs.records import Thresholds
@@ -158,6 +158,10 @@ class Reader:
             return self._settled(
                 "bounded", signal, trend, f"{what}, and held until {self.axis.at(trend.last_step)}"
             )
+        # An allocator that holds on to pages moves its plateau a little now and then.
+        is_drift = signal.drift and size < RESIDENT_DRIFT * before[1] and self._is_level(signal, trend)
+        if is_drift and (bounded := self._bounded(signal, trend)):
+            return bounded
         # The end of a long climb can fall between two samples.
         is_end_of_climb = step <= 0.75 * trend.last_step and before[1] - before[0] > 4 * size
         return (is_end_of_climb and self._late_plateau(signal)) or self._undecided(signal, trend, what)
