@@ -52,6 +52,7 @@ def noise(step, size, seed=0):
         pytest.param(lambda s: 2e4 * s + 5e7 * (s > 700), "leak", id="leak-with-a-jump"),
         pytest.param(lambda s: 1e5 * s * (s < 1000), "leak", id="freed-when-the-loop-ends"),
         pytest.param(lambda s: 200 * s, "trickle", id="trickle"),
+        pytest.param(lambda s: 100 * s + 5000 * np.sqrt(s), "trickle", id="trickle-and-allocator-caches"),
         pytest.param(lambda s: 1e5 * np.minimum(s, 200), "bounded", id="ring"),
         pytest.param(lambda s: 1e5 * np.minimum(s, 650), "bounded", id="ring-that-fills-late"),
         pytest.param(lambda s: 1e5 * np.minimum(s, 200) + 100 * s, "bounded", id="ring-with-a-trickle"),

@@ -50,6 +50,9 @@ class Reader:
             return self._bounded(signal, trend) or self._flat(signal, trend)
         if trend.jump and not self._is_noise(trend.jump[0], signal, trend):
             return self._after_jump(signal, trend, *trend.jump)
+        # A trickle is small enough for allocator caches to bend it while they fill.
+        is_bent = trend.shape == "slowing" and trend.interval[0] > 0 and trend.growth > ALLOCATOR_JITTER
+        grows = grows or (is_bent and self._is_negligible(trend.rate))
         if grows or self._is_level(signal, trend):
             return self._bounded(signal, trend) or (
                 self._growing("trickle", signal, trend, surely) if grows else self._flat(signal, trend)
@@ -121,8 +124,9 @@ class Reader:
         )
 
     def _growing(self, verdict: Verdict, signal: Signal, trend: Trend, surely: bool) -> Judgement:
+        pace = "steadily" if trend.shape == "steady" else "a little more slowly now"
         finding = (
-            f"grows steadily, by {format_bytes(trend.rate)} a {self.axis.unit} over "
+            f"grows {pace}, by {format_bytes(trend.rate)} a {self.axis.unit} over "
             f"{self.axis.between(trend.first_step, trend.last_step)}, "
             f"which is {format_bytes(self._per_hour(trend.rate))} {self.an_hour}"
         )
