@@ -76,6 +76,15 @@ def test_a_later_loop_that_leaks_on_one_version_is_found_and_is_a_change(isolate
     assert [change["direction"] for change in summary["changes"]] == ["better"]
 
 
+def test_a_warning_on_one_version_does_not_hide_the_change(isolated, index):
+    index.add("sample", "1.0", source="def load(): return b'x' * 50_000")
+    index.add("sample", "1.1", source="def load(): pass")
+    source = "import sample\ndata = []\nfor n in range(200):\n    data.append(sample.load())\ndata[0]"
+    summary = isolated.summary(isolated.script(source), "--on=sample==1.0", "--on=sample==1.1")
+    assert ["may be intended" in cell["reason"] for cell in summary["cells"]] == [True, False]
+    assert [change["direction"] for change in summary["changes"]] == ["better"]
+
+
 def test_loop_overrides_the_guess(cli):
     script = cli.script(KEEP + "for epoch in range(30):\n    for batch in range(10):\n        keep()")
     assert cli.cell(script, "--on", "current")["steps"] == 30

@@ -41,8 +41,8 @@ def find_changes(cells: list[JudgedCell]) -> list[Change]:
         record, environment = cell.stored.record, cell.stored.record.environment
         if environment and environment.package and cell.host and not cell.missed_its_gpu:
             # A guessed loop can differ between versions, such as when only one of them leaks in it.
-            loop = record.is_by_time if record.step_note else record.loop_line
-            script = (cell.stored.source, *record.arguments, loop, record.function)
+            loop = record.first_loop_line or record.loop_line
+            script = (cell.stored.source, *record.arguments, loop, record.function, record.is_by_time)
             row = (record.case, record.variant, environment.package, script, cell.gpu is None)
             # An image can hold a package whose version has no place in any order.
             with contextlib.suppress(InvalidVersion):

@@ -164,5 +164,6 @@ def _first_trial(
                 runner.observer.step_chosen(cell, describe_step(cell, variant.source))
             return stepping
         tried.append(better[0])
+        cell.first_loop_line = plan.first.loop_line
         cell.loop_line, cell.step_note, cell.trials = better[0].loop_line, better[1], []
         runner.observer.notice(f"{cell.case}: starting again, because {better[1]}.")

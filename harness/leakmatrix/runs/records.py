@@ -129,6 +129,8 @@ class Cell(BaseModel):
     # A step is a pass of this loop, or else a call of this function, or else a second.
     loop_line: int | None
     function: str | None = None
+    # The loop that was tried first, where another took its place.
+    first_loop_line: int | None = None
     # Steps are calls, or passes of an inner loop, so nothing marks the last of them.
     is_nested: bool = False
     # Why, where that was neither asked for nor the only choice.
