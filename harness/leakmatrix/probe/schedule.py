@@ -31,6 +31,10 @@ class Schedule:
         self._live = 0
         self._dither = 0.0
 
+    @property
+    def _is_swinging(self) -> bool:
+        return self._fell_at > self._step / 2
+
     def gap(self, step: float, live_bytes: int, loop_seconds: float, sample_seconds: float) -> float:
         gain, expected = live_bytes - self._live, self._rate * (step - self._step)
         self._rate = gain / (step - self._step) if step > self._step else 0.0
@@ -43,7 +47,7 @@ class Schedule:
         is_dear = sample_seconds > DEAR_SAMPLE_SECONDS
         is_on_a_line = abs(gain - expected) <= LINE_TOLERANCE * abs(expected) + JITTER_BYTES
         share, widest = TIME_SHARE, WIDEST_GAP
-        if self._fell_at > step / 2:
+        if self._is_swinging:
             share, widest = TIME_SHARE_IN_SWINGS, WIDEST_GAP_IN_SWINGS * (2 if is_dear else 1)
         elif self._stalled_at > step * 2 / 3:
             widest = WIDEST_GAP_AFTER_A_STALL
@@ -55,5 +59,5 @@ class Schedule:
     def in_whole_steps(self, gap: float) -> int:
         """Now more and now less, so that samples cannot fall in time with something periodic."""
         self._dither = (self._dither + GOLDEN_SHARE) % 1
-        spread = gap if self._fell_at > self._step / 2 else 0
+        spread = gap if self._is_swinging else 0
         return max(1, int(gap + 0.25 + max(1.5, spread) * (self._dither - 0.5)))
