@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import json
+import ssl
 import threading
 import zipfile
 from collections import defaultdict
@@ -33,6 +34,8 @@ class FakeIndex:
         self.files = {}
         self.requests = []
         self.password = password
+        # With one, it also acts as a proxy that answers in place of any host.
+        self.authority = None
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (Handler,), {"index": self}))
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
@@ -50,15 +53,25 @@ class FakeIndex:
         self._server.server_close()
 
     def add(
-        self, name, version, day="2019-10-01", *, source="", requires=(), tag="py3-none-any", yanked=False
+        self,
+        name,
+        version,
+        day="2019-10-01",
+        *,
+        source="",
+        requires=(),
+        tag="py3-none-any",
+        yanked=False,
+        shelf="",
     ):
         filename, content = make_wheel(name, version, source, requires, tag)
         self.files[filename] = content
-        self.projects[name].append(
+        self.projects[shelf + name].append(
             {
                 "filename": filename,
                 "url": f"/files/{filename}",
                 "hashes": {"sha256": hashlib.sha256(content).hexdigest()},
+                "size": len(content),
                 "yanked": yanked,
                 **({"upload-time": f"{day}T12:00:00Z"} if day else {}),
             }
@@ -66,6 +79,14 @@ class FakeIndex:
 
 
 class Handler(BaseHTTPRequestHandler):
+    def do_CONNECT(self):
+        self.send_response(200)
+        self.end_headers()
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        self.index.authority.issue_cert(self.path.partition(":")[0]).configure_cert(tls)
+        with tls.wrap_socket(self.connection, server_side=True) as tunnel:
+            type(self)(tunnel, self.client_address, self.server)
+
     def do_GET(self):
         index = self.index
         index.requests.append(self.path)
@@ -75,8 +96,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send_error(401)
         elif name in index.files:
             self.answer(index.files[name], "application/octet-stream")
-        elif name in index.projects:
-            page = {"meta": {"api-version": "1.0"}, "name": name, "files": index.projects[name]}
+        elif files := index.projects.get(f"cpu/{name}" if "/cpu/" in self.path else name):
+            page = {"meta": {"api-version": "1.0"}, "name": name, "files": files}
             self.answer(json.dumps(page).encode(), "application/vnd.pypi.simple.v1+json")
         else:
             self.send_error(404)

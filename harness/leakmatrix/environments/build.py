@@ -1,11 +1,13 @@
 """Locks a set of requirements as of a date, and installs the lock."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
+from leakmatrix.environments import cpu_torch
 from leakmatrix.environments.cuda_libraries import CudaLibraries, get_cuda_libraries
+from leakmatrix.environments.downloads import download_size
 from leakmatrix.environments.inspection import Installation, check_import, inspect_interpreter
 from leakmatrix.environments.locks import lock_header
 from leakmatrix.environments.pythons import Python, get_python
@@ -16,6 +18,7 @@ from leakmatrix.host import platform_name
 from leakmatrix.runs.records import Environment
 from leakmatrix.targets.families import family_of
 from leakmatrix.targets.releases import Release
+from leakmatrix.units import format_bytes
 
 MOST_PYTHONS_TRIED = 3
 UNDATED_NOTE = (
@@ -29,21 +32,44 @@ class Recipe:
     pythons: Sequence[str]
     as_of: date | None
     release: Release | None
+    gpu: bool
+    # For uv, both when it resolves and when it installs.
+    options: Sequence[str] = ()
 
 
 def build_environment(recipe: Recipe, tools: Tools, announce: Callable[[str], None]) -> Path:
     """The folder of the environment, which is shared by every recipe that gives the same lock."""
     python, pins = _resolve_on_some_python(recipe, tools, announce)
+    if not recipe.gpu and (releases := cpu_torch.releases_to_swap(pins, tools.index)):
+        announce("looking for a CPU build of PyTorch")
+        pinned = [f"{name}=={version}" for name, version in releases.items()]
+        light = replace(
+            recipe, requirements=[*recipe.requirements, *pinned], options=cpu_torch.options(releases)
+        )
+        try:
+            return _build(light, python, _resolve(light, python, tools, cpu_torch.IMPATIENT), tools, announce)
+        except SetupError:
+            announce("no CPU build of PyTorch can be had, so the one with CUDA is used")
+    return _build(recipe, python, pins, tools, announce)
+
+
+def _build(recipe: Recipe, python: Python, pins: str, tools: Tools, announce: Callable[[str], None]) -> Path:
     release, cuda = recipe.release, None
     if release and release.cuda and release.cuda.libraries:
         announce(f"getting {' and '.join(release.cuda.libraries)}")
         cuda = get_cuda_libraries(release.cuda.libraries, tools)
     version = inspect_interpreter(python.executable, tools).python
     lock = (
-        lock_header(version, python.source, platform_name(), recipe.as_of, cuda.packages if cuda else ())
+        lock_header(
+            version,
+            python.source,
+            platform_name(),
+            recipe.as_of,
+            cuda.packages if cuda else (),
+            recipe.options[:1],
+        )
         + pins
     )
-    announce("installing")
     return tools.cache.get_or_build(
         "environments",
         content_hash(lock, release.distribution if release else ""),
@@ -75,13 +101,15 @@ def _resolve_on_some_python(
     raise failures[0]
 
 
-def _resolve(recipe: Recipe, python: Python, tools: Tools) -> str:
+def _resolve(recipe: Recipe, python: Python, tools: Tools, variables: Mapping[str, str] | None = None) -> str:
     if not recipe.requirements:
         return ""
     options = ["--no-header", "--no-annotate", "--generate-hashes", "--resolution=highest"]
-    options += [f"--python={python.executable}", *_cut_off(recipe.as_of)]
+    options += [f"--python={python.executable}", *_cut_off(recipe.as_of), *recipe.options]
     try:
-        return tools.uv("pip", "compile", "-", *options, stdin="\n".join(recipe.requirements))
+        return tools.uv(
+            "pip", "compile", "-", *options, stdin="\n".join(recipe.requirements), variables=variables
+        )
     except ToolFailed as error:
         version = inspect_interpreter(python.executable, tools).python
         dated = f" as of {recipe.as_of}" if recipe.as_of else ""
@@ -106,8 +134,10 @@ def _install(
         (folder / "cuda").symlink_to(cuda.prefix)
     try:
         tools.uv("venv", "--no-project", f"--python={python.executable}", folder / "venv")
-        options = ["--allow-empty-requirements", f"--python={executable}", *_cut_off(recipe.as_of)]
-        tools.uv("pip", "sync", folder / "lock.txt", *options)
+        options = [f"--python={executable}", *_cut_off(recipe.as_of), *recipe.options]
+        size = download_size(folder / "lock.txt", options, tools)
+        announce(f"installing, with up to {format_bytes(size)} to download" if size else "installing")
+        tools.uv("pip", "sync", folder / "lock.txt", "--allow-empty-requirements", *options)
     except ToolFailed as error:
         raise SetupError(f"Installing failed: {error}. Try another --as-of or --python.") from error
     installation = inspect_interpreter(executable, tools)

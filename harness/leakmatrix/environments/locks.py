@@ -11,13 +11,19 @@ from leakmatrix.targets.families import FAMILIES, installed_version
 
 
 def lock_header(
-    python: str, source: str, platform: str, as_of: date | None = None, libraries: Sequence[str] = ()
+    python: str,
+    source: str,
+    platform: str,
+    as_of: date | None = None,
+    libraries: Sequence[str] = (),
+    uv_options: Sequence[str] = (),
 ) -> str:
     facts = {
         "python": f"{python} ({source})",
         "platform": platform,
         "as of": as_of,
         "conda-forge": " ".join(libraries),
+        "install with": " ".join(uv_options),
     }
     return "".join(f"# {name}: {value}\n" for name, value in facts.items() if value)
 

@@ -89,7 +89,7 @@ def _build(
     from leakmatrix.targets.releases import choose_release
 
     if isinstance(target, PythonTarget):
-        recipe = Recipe(adjustments.requirements, [target.version], adjustments.as_of, release=None)
+        recipe = Recipe(adjustments.requirements, [target.version], adjustments.as_of, None, adjustments.gpu)
         return Answer(folder=build_environment(recipe, tools, announce), expires=None)
 
     announce("finding the release")
@@ -99,7 +99,8 @@ def _build(
     extras = ",".join(sorted({*target.extras, *cuda.extras}))
     pin = f"{release.distribution}{extras and f'[{extras}]'}=={release.version}"
     requirements = [pin, *cuda.requirements, *adjustments.requirements]
-    folder = build_environment(Recipe(requirements, release.pythons, release.as_of, release), tools, announce)
+    recipe = Recipe(requirements, release.pythons, release.as_of, release, adjustments.gpu)
+    folder = build_environment(recipe, tools, announce)
     now = datetime.now(UTC)
     line_is_open = release.released is None or now.date() - release.released < LINE_CLOSES_AFTER
     can_move = not target.specifier or (target.specifier.endswith("*") and line_is_open)

@@ -41,8 +41,10 @@ TENSORFLOW = Family(
     # Keras 3 would otherwise follow ~/.keras/keras.json to a backend that is not installed.
     variables={"KERAS_BACKEND": "tensorflow"},
 )
-TORCH = Family("torch", cuda_builds=TORCH_BUILDS)
+TORCH = Family("torch", shorthand="torch", cuda_builds=TORCH_BUILDS)
 FAMILIES = (TENSORFLOW, TORCH, Family("jax", cuda_builds=JAX_BUILDS))
+# ML-Agents is only a short name here. The framework beneath it is one of the above.
+SHORTHANDS = {family.shorthand: family for family in (TENSORFLOW, TORCH, Family("mlagents", "mlagents"))}
 
 
 def family_of(distribution: str) -> Family:

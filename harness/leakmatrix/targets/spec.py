@@ -13,11 +13,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from leakmatrix.errors import InputError
-from leakmatrix.targets.families import FAMILIES
+from leakmatrix.targets.families import SHORTHANDS
 
 OLDEST_PYTHON = (3, 6)
 TARGET_FORMS = (
-    "Write tf-2.3, tf-2.3.0, tf-latest, tf-nightly, NAME==VERSION, image:NAME:TAG, "
+    "Write tf-2.3, tf-2.3.0, tf-latest, tf-nightly, torch-1.7, mlagents-0.27, NAME==VERSION, image:NAME:TAG, "
     "an interpreter's path or current."
 )
 
@@ -109,7 +109,7 @@ def _interpreter(text: str) -> InterpreterTarget:
 
 def _shorthand(text: str) -> PackageTarget | None:
     prefix, _, version = text.partition("-")
-    family = next((family for family in FAMILIES if family.shorthand == prefix), None)
+    family = SHORTHANDS.get(prefix)
     if family is None:
         return None
     if version == "latest":
