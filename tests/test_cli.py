@@ -47,6 +47,14 @@ def test_options_reach_the_script_and_the_verdict(cli):
     )
 
 
+def test_a_variant_can_set_environment_variables(cli):
+    block = "# /// script\n# [tool.leakmatrix]\n# variants.big = { environ = { SIZE = 70000 } }\n# ///\n"
+    script = cli.script(block + "import os\n" + LEAKING.replace("20_000", "int(os.getenv('SIZE', 20_000))"))
+    cells = cli.summary(script, "--on=current", "--variant=all")["cells"]
+    assert [cell["bytes_per_step"] for cell in cells] == pytest.approx([2e4, 7e4], rel=0.01)
+    assert "SIZE=70000" in (cli.folder / "results/latest/report.html").read_text()
+
+
 def test_fail_on_leak_is_a_gate(cli):
     assert (
         cli.cell(cli.script(LEAKING), "--on", "current", "--fail-on", "leak", status=1)["verdict"] == "leak"

@@ -1,6 +1,7 @@
 """Sizes and counts as people write and read them."""
 
 import re
+from collections.abc import Iterable
 
 from leakmatrix.errors import InputError
 
@@ -47,3 +48,8 @@ def format_duration(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Iterable[str]) -> str:
+    *most, last = items
+    return f"{', '.join(most)} and {last}" if most else last

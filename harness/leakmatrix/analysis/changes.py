@@ -1,4 +1,4 @@
-"""Neighbouring versions of a package between which a case's growth or plateau really differs."""
+"""Neighbouring versions of a package between which a case's growth, plateau or forecast really differs."""
 
 import contextlib
 import itertools
@@ -26,12 +26,9 @@ class Change:
     older: JudgedCell
     newer: JudgedCell
     direction: Literal["better", "worse"]
-    # What each loop kept, where that is what differs.
-    plateaus: tuple[float, ...] = ()
-
-    @property
-    def quantity(self) -> Literal["rate", "plateau"]:
-        return "plateau" if self.plateaus else "rate"
+    quantity: Literal["rate", "plateau", "forecast"] = "rate"
+    # The two plateaus or forecasts.
+    sizes: tuple[float, ...] = ()
 
 
 def find_changes(cells: list[JudgedCell]) -> list[Change]:
@@ -61,8 +58,10 @@ def find_changes(cells: list[JudgedCell]) -> list[Change]:
 def _tells(cells: list[JudgedCell], index: int) -> bool:
     """Even without a verdict, a cell can be seen to keep far more than a neighbour that has settled."""
     cell, neighbours = cells[index], cells[max(index - 1, 0) : index + 2]
-    return any(map(_is_decided, (cell.host, cell.gpu))) or any(
-        _stands_higher(cell.host, other.host) for other in neighbours
+    return (
+        bool(cell.forecast)
+        or any(map(_is_decided, (cell.host, cell.gpu)))
+        or any(_stands_higher(cell.host, other.host) for other in neighbours)
     )
 
 
@@ -75,14 +74,24 @@ def _change(older: JudgedCell, newer: JudgedCell) -> Change | None:
         # Only what does not leak has a plateau, and there it matters more than a trickle.
         if difference := _stands_higher(after, before) - _stands_higher(before, after):
             plateaus = tuple(part.plateau.gained for part in (before, after) if part and part.plateau)
-            return Change(older, newer, "worse" if difference > 0 else "better", plateaus)
+            return Change(older, newer, "worse" if difference > 0 else "better", "plateau", plateaus)
         if (
             _is_decided(before)
             and _is_decided(after)
             and (difference := _compare_rates(before, after, ratio))
         ):
             return Change(older, newer, "worse" if difference > 0 else "better")
-    return None
+    return _compare_forecasts(older, newer)
+
+
+def _compare_forecasts(older: JudgedCell, newer: JudgedCell) -> Change | None:
+    if not (older.forecast and newer.forecast):
+        return None
+    low, high = sorted((older.forecast.line, newer.forecast.line), key=lambda line: line.item)
+    if high.item - high.margin <= SMALLEST_RATIO * (low.item + low.margin):
+        return None
+    sizes = older.forecast.size, newer.forecast.size
+    return Change(older, newer, "worse" if high is newer.forecast.line else "better", "forecast", sizes)
 
 
 def _is_decided(judgement: Judgement | None) -> TypeGuard[Judgement]:

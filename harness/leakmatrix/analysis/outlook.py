@@ -25,13 +25,22 @@ def add_outlook(
 
     # The last sample may come after the loop has let go of everything.
     last_step = max(0.0, memory - total[-2]) / judgement.rate + steps[-2]
-    middle = int(np.searchsorted(steps, steps[-1] / 2)) - 1
-    pace = (curve["seconds"][-1] - curve["seconds"][middle]) / (steps[-1] - steps[middle])
-    exhaustion = Exhaustion(memory, float(last_step), float(last_step * pace) if np.isfinite(pace) else None)
-    rounded = float(f"{last_step:.2g}")
-    spans = [] if axis.by_time else [axis.length(rounded)]
-    spans += [] if exhaustion.seconds is None else [format_duration(exhaustion.seconds)]
+    exhaustion = Exhaustion(memory, float(last_step), seconds_until(last_step, curve))
     is_on_card = (judgement.source or "").startswith("gpu")
     owner = f"card's {format_limit(memory)}" if is_on_card else f"machine's {format_bytes(memory)}"
-    sentence = f"At that rate the {owner} would be gone after about {', or '.join(spans)}."
+    sentence = f"At that rate the {owner} would be gone after about {describe_span(exhaustion, axis)}."
     return replace(judgement, exhaustion=exhaustion).adding(sentence)
+
+
+def seconds_until(step: float, curve: Curve) -> float | None:
+    """At the pace of the curve's second half."""
+    steps = curve["step"]
+    middle = int(np.searchsorted(steps, steps[-1] / 2)) - 1
+    pace = (curve["seconds"][-1] - curve["seconds"][middle]) / (steps[-1] - steps[middle])
+    return float(step * pace) if np.isfinite(pace) else None
+
+
+def describe_span(exhaustion: Exhaustion, axis: Axis) -> str:
+    spans = [] if axis.by_time else [axis.length(float(f"{exhaustion.steps:.2g}"))]
+    spans += [] if exhaustion.seconds is None else [format_duration(exhaustion.seconds)]
+    return ", or ".join(spans)

@@ -44,9 +44,13 @@ def standard_error(values: Series) -> float:
     return float(values.std(ddof=1)) / math.sqrt(len(values))
 
 
+def t_quantile(freedom: int) -> float:
+    return T_QUANTILES[min(freedom, len(T_QUANTILES)) - 1]
+
+
 def margin_of_mean(values: Series) -> float:
     """Half of a 95% interval, for values that are independent of each other."""
-    return T_QUANTILES[min(len(values) - 1, len(T_QUANTILES)) - 1] * standard_error(values)
+    return t_quantile(len(values) - 1) * standard_error(values)
 
 
 def without_spikes(values: Series) -> Series:

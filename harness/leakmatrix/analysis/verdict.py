@@ -34,6 +34,8 @@ class Context:
     limit_advice: str | None = None
     # Which step was the last was known only when the script ended, so the last sample was taken then.
     ends_after_script: bool = False
+    # The script is known to keep replacing the items of a buffer.
+    has_buffer: bool = False
 
     @property
     def axis(self) -> Axis:
@@ -45,6 +47,8 @@ def judge_curve(curve: Curve, context: Context) -> Judgement | None:
     if is_empty(curve):
         return None
     judgement = judge_signals(curve, partial(rival_signals, curve), context, counts=list(COUNTED))
+    if judgement.source == "heap_size" and judgement.verdict in ("leak", "inconclusive"):
+        judgement = _look_past_holes(judgement, curve, context)
     live, resident = signal(curve, "live_bytes").values, signal(curve, "anonymous_memory").values
     judgement = _heed_last_rise(judgement, curve["step"], np.maximum(live, resident), context)
     # Memory that is allocated but not yet touched counts as live, and is not resident.
@@ -96,6 +100,27 @@ def _strongest(judgements: list[Judgement]) -> Judgement:
         faster = other.verdict == best.verdict == "leak" and (other.rate or 0) > 1.3 * (best.rate or 0)
         best = other if graver or faster else best
     return best
+
+
+def _look_past_holes(holed: Judgement, curve: Curve, context: Context) -> Judgement:
+    """Holes grow without end only between things that are kept. Around a full ring they creep, then stop."""
+
+    def rivals(start: int) -> list[Signal]:
+        return [rival for rival in rival_signals(curve, start) if rival.source != "heap_size"]
+
+    kept = judge_signals(curve, rivals, context, counts=list(COUNTED))
+    if kept.surely_grows and kept.rate:
+        return holed.adding(
+            f"Without the holes, it grows by {format_bytes(kept.rate)} a {context.axis.unit}."
+        )
+    if context.has_buffer:
+        return kept
+    if kept.verdict == "bounded" and not holed.count_rates:
+        return holed.undecided(
+            f"{kept.reason} Holes in the heap still grow, as they can for a long while in a full buffer. "
+            "Run more steps, or name the buffer's cap with --capacity, to settle it."
+        )
+    return holed
 
 
 def _heed_last_rise(judgement: Judgement, steps: Series, values: Series, context: Context) -> Judgement:

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Generator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -37,12 +37,14 @@ class Job:
     arguments: tuple[str, ...] = ()
     is_notebook: bool = False
     differs_from_file: bool = False
+    environ: Mapping[str, str] = field(default_factory=dict)
 
     def as_line(self) -> bytes:
         return json.dumps(asdict(self)).encode() + b"\n"
 
     def variables(self) -> dict[str, str]:
         variables = {
+            **self.environ,
             "CUDA_VISIBLE_DEVICES": self.gpu or "-1",
             "PYTHONUNBUFFERED": "1",
             "PYTHONFAULTHANDLER": "1",

@@ -10,12 +10,22 @@ from pydantic import AliasPath, BaseModel, ConfigDict, Field, ValidationError, f
 
 from leakmatrix.errors import InputError
 
+# In a variant, the one key that is not a constant's name.
+ENVIRON = "environ"
+
+
+def _is_a_variable(entry: tuple[str, object]) -> bool:
+    name, value = entry
+    return name.isidentifier() and type(value) in (str, int) and "\0" not in str(value)
+
 
 class Metadata(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     needs: str | None = None
     steps: str | None = None
+    step_function: str | None = None
+    capacity: str | None = None
     links: list[str] = []
     variants: dict[str, dict[str, Any]] = {}
 
@@ -30,6 +40,12 @@ class Metadata(BaseModel):
     def _avoids_reserved_names(cls, variants: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
         if {"default", "all"} & variants.keys():
             raise ValueError("`default` and `all` are reserved names")
+        for values in variants.values():
+            environ = values.get(ENVIRON, {})
+            if not (isinstance(environ, dict) and all(map(_is_a_variable, environ.items()))):
+                raise ValueError(
+                    f'`{ENVIRON}` is a table of environment variables, such as {{ NAME = "text" }}'
+                )
         return variants
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leakmatrix.cases.constants import find_constants
-from leakmatrix.cases.metadata import Metadata, read_block
+from leakmatrix.cases.metadata import ENVIRON, Metadata, read_block
 from leakmatrix.cases.notebook import convert_notebook
 from leakmatrix.errors import InputError
 from leakmatrix.units import MIB, format_limit
@@ -44,8 +44,13 @@ class Case:
         """Each variant's constants, as Python source."""
         declared = {"default": {}, **self.metadata.variants}
         return {
-            name: {key: repr(value) for key, value in values.items()} for name, values in declared.items()
+            name: {key: repr(value) for key, value in values.items() if key != ENVIRON}
+            for name, values in declared.items()
         }
+
+    def environ(self, variant: str) -> dict[str, str]:
+        variables = self.metadata.variants.get(variant, {}).get(ENVIRON, {})
+        return {name: str(value) for name, value in variables.items()}
 
 
 def builtin_cases() -> dict[str, Path]:
@@ -61,7 +66,8 @@ def load_case(name_or_path: str) -> Case:
     block = read_block(source, path.name)
     metadata = block.metadata
     constants = find_constants(tree)
-    named = [metadata.steps, *(key for values in metadata.variants.values() for key in values)]
+    named = [metadata.steps, metadata.capacity]
+    named += [key for values in metadata.variants.values() for key in values if key != ENVIRON]
     if missing := [key for key in named if key and key not in constants]:
         raise InputError(
             f"{path.name}: its metadata names {missing[0]}, which is not a top-level constant. "

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -33,7 +33,7 @@ def judge(
     ] = None,
     trickle_per_step: options.TricklePerStep = options.TRICKLE_PER_STEP,
     trickle_per_cpu_hour: options.TricklePerCpuHour = options.TRICKLE_PER_CPU_HOUR,
-    fail_on: options.FailOn = None,
+    fail_on: Annotated[Literal["leak"] | None, Option(help="Exit with status 1 on this verdict.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Give a verdict on memory curves that were recorded elsewhere."""

@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 
 class Gate(StrEnum):
     LEAK = "leak"
+    OVER_BUDGET = "over-budget"
 
 
 AsJson = Annotated[bool, Option("--json", help="Print the summary, and nothing else, on stdout.")]
-FailOn = Annotated[Gate | None, Option(help="Exit with status 1 on this verdict.")]
 TricklePerStep = Annotated[str, Option(metavar="SIZE", help="A trickle is under this a step...")]
 TricklePerCpuHour = Annotated[str, Option(metavar="SIZE", help="...and this a CPU-hour.")]
 TRICKLE_PER_STEP, TRICKLE_PER_CPU_HOUR = "4KiB", "100MiB"

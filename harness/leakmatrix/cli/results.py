@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from rich import box
 from rich.table import Table
@@ -10,14 +10,15 @@ from rich.text import Text
 
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.cli.exits import Exit
+from leakmatrix.cli.options import Gate
 from leakmatrix.cli.terminal import VERDICT_STYLES, plain, say, stderr, stdout
 from leakmatrix.report.findings import describe_change
-from leakmatrix.report.grid import Grid, arrange, cut_short, growth, outcome
+from leakmatrix.report.grid import Grid, arrange, cut_short, growth, need, outcome
 from leakmatrix.report.summary import JudgedRun
 from leakmatrix.runs.folder import RunFolder
 from leakmatrix.runs.records import Cell
 
-# A run this small gets each cell's reason too.
+# A run this small gets each cell's reason too, as does a cell that is over budget.
 MOST_CELLS_EXPLAINED = 4
 FIRST_COLUMN_WIDTH, TARGET_COLUMN_WIDTH = 32, 24
 
@@ -31,8 +32,10 @@ def show_results(run: JudgedRun, folder: RunFolder, *, as_json: bool) -> None:
         per_table = max(1, (stdout.width - FIRST_COLUMN_WIDTH) // TARGET_COLUMN_WIDTH)
         for first in range(0, len(targets), per_table):
             stdout.print(_table(grid, targets[first : first + per_table]))
-        for cell in run.cells if len(run.cells) <= MOST_CELLS_EXPLAINED else []:
-            if not _is_problem(cell):
+        is_small = sum(cell.stored.record.applies for cell in run.cells) <= MOST_CELLS_EXPLAINED
+        for cell in run.cells:
+            is_over_budget = cell.forecast is not None and cell.forecast.fits is False
+            if (is_small or is_over_budget) and not _is_problem(cell):
                 say(f"{_name(cell.stored.record)}: {cell.reason}", console=stdout)
         for change in run.changes:
             record = change.older.stored.record
@@ -58,6 +61,8 @@ def _entry(cell: JudgedCell) -> Text:
     entry = Text.assemble((outcome(cell), VERDICT_STYLES.get(outcome(cell), "dim")))
     if amount := growth(cell):
         entry.append(f" {amount}")
+    if cell.forecast:
+        entry.append(f" {need(cell)}", "red" if cell.forecast.fits is False else "")
     if status := cut_short(cell):
         entry.append(f" ({status})", "dim")
     return entry
@@ -90,9 +95,14 @@ def _show_problems(run: JudgedRun, folder: RunFolder) -> None:
             say(f"  Log: {folder.log(first.id, trial.number)}", "dim")
 
 
-def exit_status(cells: Sequence[JudgedCell], fail_on: str | None) -> Exit:
-    if fail_on and any(outcome(cell) == fail_on for cell in cells):
+def exit_status(cells: Sequence[JudgedCell], gates: Collection[Gate]) -> Exit:
+    if Gate.LEAK in gates and any(outcome(cell) == "leak" for cell in cells):
         return Exit.GATE_HIT
+    if Gate.OVER_BUDGET in gates:
+        capped = [cell for cell in cells if cell.stored.record.capacity and cell.stored.record.applies]
+        fits = {cell.forecast and cell.forecast.fits for cell in capped}
+        if fits - {True}:
+            return Exit.GATE_HIT if False in fits else Exit.NOT_MEASURED
     # A case that does not apply to a target is no failure, unless nothing applied at all.
     tried = [
         cell for cell in cells if cell.stored.record.trials or cell.stored.record.unmeasured != "skipped"

@@ -13,6 +13,7 @@ from typer.core import TyperCommand
 from leakmatrix.backends.options import Backend, DockerOptions
 from leakmatrix.cli import options
 from leakmatrix.cli.exits import Exit, signals_as_stop
+from leakmatrix.errors import InputError
 from leakmatrix.matrix.limits import DEFAULT_TIMEOUT, choose_limits, refuse_unusable_limits
 from leakmatrix.units import parse_size
 
@@ -47,7 +48,7 @@ def run(
         list[str],
         Option(
             metavar="TARGET",
-            help="tf-2.3, tf-latest, NAME==VERSION, image:NAME:TAG, an interpreter or current. Repeatable.",
+            help="tf-2.3, torch-1.7, NAME==VERSION, image:NAME:TAG, an interpreter or current. Repeatable.",
         ),
     ],
     requirements: Annotated[
@@ -97,7 +98,17 @@ def run(
     timeout: Annotated[float, Option(metavar="SECONDS", help="Per trial.")] = DEFAULT_TIMEOUT,
     trickle_per_step: options.TricklePerStep = options.TRICKLE_PER_STEP,
     trickle_per_cpu_hour: options.TricklePerCpuHour = options.TRICKLE_PER_CPU_HOUR,
-    fail_on: options.FailOn = None,
+    capacity: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The constant that caps a buffer. Forecasts what it will need."),
+    ] = None,
+    budget: Annotated[
+        str | None,
+        Option(metavar="SIZE", help="What a forecast must fit in. By default the machine or card."),
+    ] = None,
+    fail_on: Annotated[
+        list[options.Gate] | None, Option(help="Exit with status 1 on this finding. Repeatable.")
+    ] = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The run's folder, instead of one in results/.")
     ] = None,
@@ -122,8 +133,23 @@ def run(
     refuse_unusable_limits(memory, timeout)
     adjustments = parse_adjustments(requirements or [], python, as_of, gpu=gpu)
     planned = plan_variants(
-        load_cases(cases), variants or ["default"], assignments or [], steps, StepOptions(loop, step, by_time)
+        load_cases(cases),
+        variants or ["default"],
+        assignments or [],
+        steps,
+        StepOptions(loop, step, by_time),
+        capacity,
     )
+    gates, budget_size = fail_on or [], None if budget is None else parse_size(budget)
+    if any(variant.capacity for variant in planned):
+        _import_numpy_without_threads()
+    elif budget is not None or options.Gate.OVER_BUDGET in gates:
+        raise InputError(
+            "--budget and --fail-on over-budget need a buffer to forecast. "
+            "Name the constant that caps it with --capacity."
+        )
+    if budget_size == 0:
+        raise InputError(f"--budget {budget} leaves no room. Give a size such as 64GiB.")
     scripts = cases_of(planned)
     targets = parse_targets(on, adjustments)
     docker = DockerOptions(base_image and image_name(base_image), includes or [], network, gpu)
@@ -149,6 +175,7 @@ def run(
                 limits,
                 repeat,
                 thresholds,
+                budget_size,
             )
             with RunFolder.claim(out) as folder, progress.display:
                 measure(request, folder, tools, progress)
@@ -163,8 +190,8 @@ def run(
         context.obj.summary = folder.summary
         for target in on:
             cells = [cell for cell in judged.cells if cell.stored.record.target == target]
-            context.obj.by_target[target] = exit_status(cells, fail_on)
-    raise typer.Exit(Exit.INTERRUPTED if stop.is_set() else exit_status(judged.cells, fail_on))
+            context.obj.by_target[target] = exit_status(cells, gates)
+    raise typer.Exit(Exit.INTERRUPTED if stop.is_set() else exit_status(judged.cells, gates))
 
 
 def _import_numpy_without_threads() -> None:

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import typer
+from packaging.requirements import Requirement
 
-from leakmatrix.cases.script import builtin_cases
+from leakmatrix.cases.script import builtin_cases, load_case
 from leakmatrix.cli.exits import Exit, errors_as_messages
 from leakmatrix.cli.run import RunCommand, RunResult, run
+from leakmatrix.targets.families import SHORTHANDS
 
 
 def call_run(arguments: Sequence[str], sessions: str, defaults: dict[str, Any] | None = None) -> RunResult:
@@ -26,8 +28,10 @@ def call_run(arguments: Sequence[str], sessions: str, defaults: dict[str, Any] |
 
 
 def run_sessions(targets: Sequence[str], options: Sequence[str]) -> dict[str, Exit]:
-    """Every case and variant, with a status per target."""
-    defaults = {"cases": list(builtin_cases()), "variants": ["all"]}
+    """Every variant of the cases that are about the targets' frameworks, with a status per target."""
+    packages = {SHORTHANDS[target.partition("-")[0]].package for target in targets}
+    needs = {name: Requirement(load_case(name).metadata.needs or "").name for name in builtin_cases()}
+    defaults = {"cases": [name for name in needs if needs[name] in packages], "variants": ["all"]}
     result = call_run([*(f"--on={target}" for target in targets), *options], " ".join(targets), defaults)
     statuses = result.by_target
     # A target added with --on has no session of its own to fail.

@@ -1,10 +1,16 @@
 """How a trial's process ended, as a status and in words."""
 
+import re
 import signal
 
 from leakmatrix.backends.protocol import Event, Job
 from leakmatrix.runs.records import Container, Status
 from leakmatrix.units import format_limit
+
+# As Python, NumPy and PyTorch report it.
+REFUSED_ALLOCATION = re.compile(
+    r"^(_Array)?MemoryError:|DefaultCPUAllocator: (can't allocate|not enough) memory"
+)
 
 
 def ran_out_of_gpu_memory(ending: Event | None) -> bool:
@@ -36,6 +42,13 @@ def describe_ending(
             return "timeout", f"It reached the timeout of {job.timeout:g} s{advice}"
         case {"ending": "stopped"}:
             return "skipped", "It was interrupted."
+        case {"ending": "exited", "error": {"message": str(message), "type": str(name)}} if (
+            REFUSED_ALLOCATION.search(f"{name}: {message}")
+        ):
+            return (
+                "memory_limit",
+                f"It asked for more memory than the machine gives{before_the_loop('See the log')}",
+            )
     if ran_out_of_gpu_memory(ending):
         return "memory_limit", f"It ran out of GPU memory{before_the_loop('Use a card with more free')}"
     # A script that has run its steps is ended by a signal, which is no crash.

@@ -47,6 +47,7 @@ class Request:
     limits: Limits
     repeat: int
     thresholds: Thresholds
+    budget: int | None
 
 
 def measure(request: Request, folder: RunFolder, tools: Tools, observer: Observer) -> None:
@@ -74,13 +75,17 @@ def measure(request: Request, folder: RunFolder, tools: Tools, observer: Observe
             outcome = by_case[variant.case.name]
             cell = _store_planned_cell(folder, variant, target, outcome, request)
             cells.append(cell.id)
-            if isinstance(outcome, Ready) and not why_not_applicable(
-                variant.case, outcome.site.setting.environment
-            ):
-                work.append(partial(_measure_cell, runner, cell, variant, outcome, request.repeat, tools))
+            if isinstance(outcome, Ready) and cell.applies:
+                work.append(partial(_measure_cell, runner, cell, variant, outcome, request, tools))
     now = datetime.now(UTC)
     folder.save_manifest(
-        Manifest(leakmatrix=__version__, created=now, thresholds=request.thresholds, cells=cells)
+        Manifest(
+            leakmatrix=__version__,
+            created=now,
+            thresholds=request.thresholds,
+            budget=request.budget,
+            cells=cells,
+        )
     )
     observer.cells_planned(len(work))
     _in_parallel(work, request.limits.jobs, tools.stop)
@@ -115,6 +120,8 @@ def _store_planned_cell(
         function=variant.step_plan.first.function,
         arguments=list(request.arguments),
         overrides=variant.overrides,
+        environ=case.environ(variant.name),
+        capacity=variant.capacity,
     )
     if isinstance(outcome, Ready):
         setting = outcome.site.setting
@@ -123,7 +130,8 @@ def _store_planned_cell(
             setting.environment,
             setting.container,
         )
-        cell.unmeasured_detail = why_not_applicable(case, setting.environment) or cell.unmeasured_detail
+        if why := why_not_applicable(case, setting.environment):
+            cell.applies, cell.unmeasured_detail = False, why
         if not (lock := folder.lock(setting.environment.lock_hash)).exists():
             write_atomically(lock, setting.lock)
     elif not isinstance(outcome, Interrupted):
@@ -134,14 +142,20 @@ def _store_planned_cell(
 
 
 def _measure_cell(
-    runner: TrialRunner, cell: Cell, variant: Variant, ready: Ready, repeat: int, tools: Tools
+    runner: TrialRunner, cell: Cell, variant: Variant, ready: Ready, request: Request, tools: Tools
 ) -> None:
     turn = lease(ready.cards, tools.cache, tools.stop) if ready.cards else contextlib.nullcontext()
     with contextlib.suppress(Interrupted), turn as card:
-        if not tools.stop.is_set():
-            stepping = _first_trial(runner, cell, variant, ready, card)
-        while len(cell.trials) < repeat and not tools.stop.is_set():
+        if tools.stop.is_set():
+            return
+        stepping = _first_trial(runner, cell, variant, ready, card)
+        while len(cell.trials) < request.repeat and not tools.stop.is_set():
             runner.run(cell, variant, stepping, ready.site, card)
+        if variant.capacity and not tools.stop.is_set():
+            # Imported here because it needs numpy, which other cells do without until they have ended.
+            from leakmatrix.matrix.capacities import try_small_buffers
+
+            try_small_buffers(runner, cell, variant, stepping, ready.site, card, request.thresholds)
     if cell.trials:
         runner.observer.cell_finished(cell)
 

@@ -1,5 +1,6 @@
 """Turns cases and the options that choose among them into the scripts that will run."""
 
+import ast
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,11 +8,12 @@ from dataclasses import dataclass, replace
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from leakmatrix.cases.capacity import read_capacity
 from leakmatrix.cases.constants import as_literal, replace_constants
 from leakmatrix.cases.script import Case, load_case
 from leakmatrix.cases.stepping import StepOptions, StepPlan, plan_steps
 from leakmatrix.errors import InputError
-from leakmatrix.runs.records import Environment
+from leakmatrix.runs.records import Capacity, Environment
 from leakmatrix.targets.families import installed_version
 
 
@@ -23,6 +25,13 @@ class Variant:
     source: str
     max_steps: int | None
     step_plan: StepPlan
+    capacity: Capacity | None = None
+
+    def at_capacity(self, capacity: int, max_steps: int) -> "Variant":
+        assert self.capacity is not None
+        overrides = self.overrides | {self.capacity.name: str(capacity)}
+        source = replace_constants(self.case.source, self.case.constants, overrides)
+        return replace(self, overrides=overrides, source=source, max_steps=max_steps)
 
 
 def load_cases(names: Sequence[str]) -> list[Case]:
@@ -37,18 +46,24 @@ def plan_variants(
     assignments: Sequence[str],
     steps: int | None,
     options: StepOptions,
+    capacity: str | None = None,
 ) -> list[Variant]:
     """A variant or a constant applies to the cases that have it, and must fit at least one."""
     known = dict.fromkeys(name for case in cases for name in case.variants)
     if unknown := [name for name in wanted if name not in known and name != "all"]:
         raise InputError(f"There is no variant {unknown[0]!r}. Choose from: {', '.join(known)}, or all.")
     literals = dict(_parse_assignment(text, cases) for text in assignments)
-    return [
-        _variant(case, name, literals, steps, options)
+    if capacity is not None:
+        _require_constant(capacity, "--capacity", cases)
+    variants = [
+        _with_capacity(_variant(case, name, literals, steps, options), capacity)
         for case in cases
         for name in case.variants
         if name in wanted or "all" in wanted
     ]
+    if capacity and not any(variant.capacity and variant.capacity.name == capacity for variant in variants):
+        raise InputError(f"--capacity {capacity}: it is None. Give it a value with --set {capacity}=NUMBER.")
+    return variants
 
 
 def cases_of(variants: Sequence[Variant]) -> list[Case]:
@@ -59,11 +74,15 @@ def _parse_assignment(text: str, cases: Sequence[Case]) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"--set {text!r} has no value. Write NAME=VALUE.")
-    constants = dict.fromkeys(constant for case in cases for constant in case.constants)
-    if name.strip() not in constants:
-        choices = ", ".join(list(filter(str.isupper, constants)) or constants) or "none"
-        raise InputError(f"--set {name}: there is no such top-level constant. There are: {choices}.")
+    _require_constant(name.strip(), "--set", cases)
     return name.strip(), as_literal(value.strip())
+
+
+def _require_constant(name: str, option: str, cases: Sequence[Case]) -> None:
+    constants = dict.fromkeys(constant for case in cases for constant in case.constants)
+    if name not in constants:
+        choices = ", ".join(list(filter(str.isupper, constants)) or constants) or "none"
+        raise InputError(f"{option} {name}: there is no such top-level constant. There are: {choices}.")
 
 
 def _variant(
@@ -73,7 +92,19 @@ def _variant(
     if steps and case.metadata.steps:
         overrides[case.metadata.steps] = str(steps)
     source = replace_constants(case.source, case.constants, overrides)
+    if options == StepOptions():
+        options = StepOptions(function=case.metadata.step_function)
     return Variant(case, name, overrides, source, steps, plan_steps(source, case.path.name, options))
+
+
+def _with_capacity(variant: Variant, asked: str | None) -> Variant:
+    case = variant.case
+    name = asked if asked in case.constants else case.metadata.capacity
+    if name is None:
+        return variant
+    changed = {key: ast.parse(text, mode="eval").body for key, text in variant.overrides.items()}
+    value = read_capacity(name, case.constants | changed, case.path.name)
+    return replace(variant, capacity=Capacity(name=name, value=value) if value else None)
 
 
 def why_not_applicable(case: Case, environment: Environment) -> str | None:

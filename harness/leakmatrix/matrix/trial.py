@@ -27,12 +27,19 @@ class TrialRunner:
     stop: threading.Event
 
     def run(
-        self, cell: Cell, variant: Variant, stepping: Stepping, site: Site, card: Card | None
+        self,
+        cell: Cell,
+        variant: Variant,
+        stepping: Stepping,
+        site: Site,
+        card: Card | None,
+        capacity: int | None = None,
     ) -> Evidence:
         setting = site.setting
         trial = Trial(
             number=len(cell.trials) + 1,
-            role="repeat" if cell.trials else "measurement",
+            role="capacity" if capacity else "repeat" if cell.trials else "measurement",
+            capacity=capacity,
             overrides=variant.overrides,
             max_steps=variant.max_steps,
             source_hash=content_hash(variant.source),
@@ -42,7 +49,8 @@ class TrialRunner:
             host=setting.host,
             variables={
                 key: value for key, value in setting.variables.items() if MEMORY_VARIABLES.fullmatch(key)
-            },
+            }
+            | cell.environ,
             memory_limit=self.limits.memory,
             timeout=self.limits.timeout,
             started=datetime.now(UTC),
@@ -111,6 +119,7 @@ class TrialRunner:
             arguments=tuple(cell.arguments),
             is_notebook=case.is_notebook,
             differs_from_file=case.is_notebook or bool(variant.overrides),
+            environ=cell.environ,
         )
 
 

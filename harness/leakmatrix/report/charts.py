@@ -1,17 +1,18 @@
 """A case's curves: one chart per variant, with the targets overlaid."""
 
-import base64
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from leakmatrix.analysis.axis import Axis
 from leakmatrix.analysis.cells import JudgedCell
+from leakmatrix.analysis.filling import memory_in
 from leakmatrix.analysis.gpu import driver_witness, witness
 from leakmatrix.analysis.judgement import COUNTED
 from leakmatrix.analysis.signals import Signal, signal
+from leakmatrix.report.forecasts import draw_forecasts
 from leakmatrix.report.grid import CaseRows, cut_short
-from leakmatrix.report.plot import Line, Scale, plot
+from leakmatrix.report.plot import Chart, Line, Scale, chart
 from leakmatrix.runs.curves import Curve, Series
 from leakmatrix.units import format_bytes
 
@@ -27,12 +28,6 @@ SMALLEST_COUNT_AXIS = 5
 
 
 @dataclass(frozen=True)
-class Chart:
-    title: str
-    data_url: str
-
-
-@dataclass(frozen=True)
 class _Quantity:
     name: str
     # A cell's series in one of its curves, and what to add to its label.
@@ -45,6 +40,8 @@ def _labelled(found: Signal | None) -> tuple[Series, str] | None:
 
 
 def _host(cell: JudgedCell, curve: Curve) -> tuple[Series, str] | None:
+    if cell.forecast and (memory := memory_in(curve, False)):
+        return _labelled(memory.leading)
     return _labelled(signal(curve, (cell.host and cell.host.source) or "live_bytes"))
 
 
@@ -88,12 +85,10 @@ def draw_case(rows: CaseRows, targets: dict[str, str]) -> list[Chart]:
             if lines:
                 last = max(float(line.x[-1]) for line in lines)
                 steps = Scale(axis.unit.capitalize(), 0, last, axis.number, is_whole=not axis.by_time)
-                image = (
-                    "data:image/svg+xml;base64,"
-                    + base64.b64encode(plot(lines, steps, gains).encode()).decode()
+                charts.append(
+                    chart(f"{name}: {quantity.name}" if len(quantities) > 1 else name, lines, steps, gains)
                 )
-                charts.append(Chart(f"{name}: {quantity.name}" if len(quantities) > 1 else name, image))
-    return charts
+    return [*charts, *draw_forecasts(rows, targets)]
 
 
 def _gain_scale(quantity: _Quantity, lines: Sequence[Line]) -> Scale:
@@ -108,10 +103,14 @@ def _gain_scale(quantity: _Quantity, lines: Sequence[Line]) -> Scale:
 def _lines(cell: JudgedCell, targets: dict[str, str], quantity: _Quantity) -> list[Line]:
     target = cell.stored.record.target
     lines = []
-    for curve in cell.stored.curves:
+    for _, curve in cell.stored.as_configured:
         if len(curve["step"]) > 1 and (found := quantity.read(cell, curve)):
             values, note = found
-            steps, gain = curve["step"][1:], values[1:] - values[1]
+            # That last sample was taken when the script had ended, and let go of everything.
+            shown = slice(
+                1, -1 if cell.stored.record.is_nested and len(values) > 2 and not cut_short(cell) else None
+            )
+            steps, gain = curve["step"][shown], values[shown] - values[1]
             lines.append(
                 Line(targets[target] + note, list(targets).index(target), steps, gain, bool(cut_short(cell)))
             )

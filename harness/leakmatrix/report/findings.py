@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.analysis.changes import SMALLEST_RATIO, Change
 from leakmatrix.report.grid import CaseRows, growth
-from leakmatrix.units import format_bytes
+from leakmatrix.units import format_bytes, listed
 
 SENTENCES = {
     "leak": "leaks on {}",
@@ -18,14 +18,19 @@ SENTENCES = {
 }
 
 
-def _listed(items: Iterable[str]) -> str:
-    *most, last = items
-    return f"{', '.join(most)} and {last}" if most else last
-
-
 def _where(cell: JudgedCell) -> str:
-    target, amount = cell.stored.record.target, growth(cell, " a ")
-    return f"{target} ({amount})" if amount else target
+    target = cell.stored.record.target
+    amounts = "; ".join(filter(None, [growth(cell, " a "), _forecast(cell)]))
+    return f"{target} ({amounts})" if amounts else target
+
+
+def _forecast(cell: JudgedCell) -> str:
+    if (forecast := cell.forecast) is None:
+        return ""
+    need = f"it will need {format_bytes(forecast.size)} when full"
+    if forecast.fits is False:
+        return f"{need}, which is more than {forecast.budget}; {forecast.advice}"
+    return need + (", which fits" if forecast.fits else "")
 
 
 def _verdict(cell: JudgedCell) -> str | None:
@@ -37,7 +42,7 @@ def _by_verdict(cells: Iterable[JudgedCell]) -> str:
     cells = list(cells)
     for verdict, sentence in SENTENCES.items():
         if places := [_where(cell) for cell in cells if _verdict(cell) == verdict]:
-            clauses.append(sentence.format(_listed(places)))
+            clauses.append(sentence.format(listed(places)))
     return ", and ".join(clauses) if len(clauses) == 2 else "; ".join(clauses)
 
 
@@ -48,6 +53,8 @@ def _effect(fault: JudgedCell, fix: JudgedCell) -> str:
         return {None: "was not measured", "inconclusive": "could not be decided"}.get(
             _verdict(fix), "stops the leak"
         )
+    if fault.gpu and fix.gpu and fault.gpu.verdict == "leak" and fix.gpu.verdict in ("flat", "bounded"):
+        return "leaks only on the host"
     lowered = (
         before
         and before.interval
@@ -65,7 +72,7 @@ def _about_variant(name: str, cells: dict[str, JudgedCell], defaults: dict[str, 
             effects[_effect(defaults[target], cell)].append(where)
         else:
             others.append(cell)
-    clauses = [f"{effect} on {_listed(places)}" for effect, places in effects.items()]
+    clauses = [f"{effect} on {listed(places)}" for effect, places in effects.items()]
     # Where there was nothing to fix, only a surprise is worth words.
     surprises = [cell for cell in others if _verdict(cell) == "leak"] if clauses else others
     return f"The {name} variant {'; '.join(filter(None, [*clauses, _by_verdict(surprises)]))}."
@@ -82,8 +89,9 @@ def _without_growth(cell: JudgedCell) -> str:
 def describe_change(change: Change) -> str:
     older, newer = change.older.stored.record, change.newer.stored.record
     cells = (change.older, change.newer)
-    if change.quantity == "plateau":
-        what, (before, after) = "the memory that the loop keeps", map(format_bytes, change.plateaus)
+    if change.sizes:
+        what = "the memory that the loop keeps" if change.quantity == "plateau" else "the forecast"
+        before, after = map(format_bytes, change.sizes)
     else:
         what, (before, after) = "growth", (growth(cell, " a ") or _without_growth(cell) for cell in cells)
     versions = f"from {older.version} to {newer.version}"
@@ -91,8 +99,16 @@ def describe_change(change: Change) -> str:
 
 
 def describe_case(rows: CaseRows) -> Sequence[str]:
-    defaults = rows.get("default", {})
+    applying = {
+        name: {target: cell for target, cell in cells.items() if cell.stored.record.applies}
+        for name, cells in rows.items()
+    }
+    if not any(applying.values()):
+        return ["It applies to none of the targets."]
+    defaults = applying.get("default", {})
     sentences = [f"It {_by_verdict(defaults.values())}."] if defaults else []
     return sentences + [
-        _about_variant(name, cells, defaults) for name, cells in rows.items() if name != "default"
+        _about_variant(name, cells, defaults)
+        for name, cells in applying.items()
+        if cells and name != "default"
     ]

@@ -69,6 +69,15 @@ def growth(cell: JudgedCell, per: str = "/") -> str:
     return " and ".join(amounts) + per + cell.axis.unit
 
 
+def need(cell: JudgedCell) -> str:
+    """What a cell will hold once its buffer is full."""
+    if cell.forecast is None:
+        return ""
+    return f"needs {format_bytes(cell.forecast.size)}" + (
+        ", over budget" if cell.forecast.fits is False else ""
+    )
+
+
 def cut_short(cell: JudgedCell) -> str:
     """The status of a cell that has a verdict but did not run to its end."""
     status = cell.stored.record.ending()[0]

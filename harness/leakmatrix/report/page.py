@@ -25,6 +25,7 @@ def render_page(run: JudgedRun) -> str:
         counted=count,
         outcome=grid.outcome,
         growth=grid.growth,
+        need=grid.need,
         cut_short=grid.cut_short,
         paragraphs=_paragraphs,
         findings=describe_case,

@@ -5,6 +5,8 @@ from typing import Any
 
 from leakmatrix.analysis.cells import JudgedCell, judge_cell
 from leakmatrix.analysis.changes import Change, find_changes
+from leakmatrix.analysis.filling import memory_in
+from leakmatrix.analysis.forecast import Forecast
 from leakmatrix.analysis.gpu import driver_witness, late_rate, witness
 from leakmatrix.analysis.judgement import Judgement
 from leakmatrix.runs.curves import is_empty
@@ -19,7 +21,7 @@ class JudgedRun:
 
 
 def judge_run(run: Run) -> JudgedRun:
-    cells = [judge_cell(cell, run.manifest.thresholds) for cell in run.cells]
+    cells = [judge_cell(cell, run.manifest.thresholds, run.manifest.budget) for cell in run.cells]
     return JudgedRun(run.manifest, cells, find_changes(cells))
 
 
@@ -46,6 +48,7 @@ def _summarise_cell(cell: JudgedCell) -> dict[str, Any]:
         "backend": record.backend,
         "status": record.ending()[0],
         **summarise_judgement(judgement),
+        "live_bytes_per_step": _live_rate(cell),
         "gpu": _summarise_gpu(cell),
         "step_unit": cell.axis.unit,
         "loop_line": record.loop_line,
@@ -54,7 +57,34 @@ def _summarise_cell(cell: JudgedCell) -> dict[str, Any]:
         "loop_cpu_seconds": rounded(cell.loop_cpu_seconds, 4),
         "reason": cell.reason,
         "holders": None,
-        "forecast_bytes": None,
+        "forecast_bytes": cell.forecast and round(cell.forecast.size),
+        "forecast": cell.forecast and _summarise_forecast(cell.forecast),
+    }
+
+
+def _live_rate(cell: JudgedCell) -> float | None:
+    """What is kept on the host, where the verdict's rate also counts holes or other memory."""
+    if cell.host is None or cell.host.source == "live_bytes":
+        return rounded(cell.host.rate) if cell.host else None
+    memory = memory_in(cell.stored.curves[0], False)
+    return rounded(memory.pace(memory.exact)) if memory and memory.exact.values.any() else None
+
+
+def _summarise_forecast(forecast: Forecast) -> dict[str, Any]:
+    exhaustion = None if forecast.fits else forecast.exhaustion
+    return {
+        "constant": forecast.capacity.name,
+        "capacity": forecast.capacity.value,
+        "measured_capacities": forecast.line.capacities,
+        "memory": "gpu" if forecast.line.on_gpu else "host",
+        "bytes_per_item": rounded(forecast.line.item),
+        "interval": list(map(round, forecast.interval)),
+        "filling_bytes_per_step": rounded(forecast.pace) if forecast.full_step else None,
+        "full_at_step": forecast.full_step and round(forecast.full_step),
+        "budget_bytes": forecast.budget and forecast.budget.size,
+        "fits": forecast.fits,
+        "largest_capacity": forecast.largest_capacity,
+        "runs_out_at_step": exhaustion and round(exhaustion.steps),
     }
 
 

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from leakmatrix import __version__
 from leakmatrix.files import write_atomically
 from leakmatrix.runs.folder import RunFolder
-from leakmatrix.runs.records import Manifest, cell_id
+from leakmatrix.runs.records import cell_id
 
 
 def combine(sources: Sequence[RunFolder], destination: RunFolder) -> None:
-    """A target that is in several runs gets the run's number. The first run's thresholds apply."""
+    """A target that is in several runs gets the run's number. The first run's thresholds and budget apply."""
     runs = [source.load() for source in sources]
     uses = Counter(target for run in runs for target in {cell.record.target for cell in run.cells})
     ids = []
@@ -27,7 +27,5 @@ def combine(sources: Sequence[RunFolder], destination: RunFolder) -> None:
             if record.environment and cell.lock is not None:
                 write_atomically(destination.lock(record.environment.lock_hash), cell.lock)
             ids.append(record.id)
-    thresholds = runs[0].manifest.thresholds
-    destination.save_manifest(
-        Manifest(leakmatrix=__version__, created=datetime.now(UTC), thresholds=thresholds, cells=ids)
-    )
+    update = {"leakmatrix": __version__, "created": datetime.now(UTC), "cells": ids}
+    destination.save_manifest(runs[0].manifest.model_copy(update=update))

@@ -93,9 +93,18 @@ class Environment(BaseModel):
     notes: list[str] = []
 
 
+class Capacity(BaseModel):
+    """The constant that caps the script's buffer."""
+
+    name: str
+    value: int
+
+
 class Trial(BaseModel):
     number: int
-    role: Literal["measurement", "repeat"]
+    role: Literal["measurement", "repeat", "capacity"]
+    # The small buffer that a trial in the role "capacity" had.
+    capacity: int | None = None
     overrides: dict[str, str]
     max_steps: int | None
     source_hash: str
@@ -137,9 +146,14 @@ class Cell(BaseModel):
     step_note: str | None = None
     arguments: list[str] = []
     overrides: dict[str, str]
+    # The environment variables that the variant sets.
+    environ: dict[str, str] = {}
+    capacity: Capacity | None = None
     environment: Environment | None = None
     container: Container | None = None
     trials: list[Trial] = []
+    # Whether the target has what the case needs.
+    applies: bool = True
     # Why there are no trials, where there are none.
     unmeasured: Literal["env_failed", "skipped"] = "skipped"
     unmeasured_detail: str | None = "The run ended before this cell started."
@@ -153,10 +167,12 @@ class Cell(BaseModel):
         return self.loop_line is None and self.function is None
 
     def ending(self) -> tuple[Status, str | None]:
-        """The status and its detail: those of the first trial that did not end well."""
+        """The status and its detail: those of the first trial, as configured, that did not end well."""
         if not self.trials:
             return self.unmeasured, self.unmeasured_detail
-        trial = next((trial for trial in self.trials if trial.status != "ok"), self.trials[0])
+        trial = next(
+            (trial for trial in self.trials if trial.status != "ok" and not trial.capacity), self.trials[0]
+        )
         return trial.status, trial.detail
 
 
@@ -165,6 +181,8 @@ class Manifest(BaseModel):
     leakmatrix: str
     created: datetime
     thresholds: Thresholds
+    # What forecasts are held against, in place of the machine's or the card's memory.
+    budget: int | None = None
     cells: list[str]
 
 
@@ -175,6 +193,14 @@ class StoredCell:
     lock: str | None
     curves: list["Curve"]
     logs: list[str]
+
+    @property
+    def as_configured(self) -> list[tuple[Trial, "Curve"]]:
+        return [pair for pair in zip(self.record.trials, self.curves, strict=True) if not pair[0].capacity]
+
+    @property
+    def small_buffers(self) -> list[tuple[Trial, "Curve"]]:
+        return [pair for pair in zip(self.record.trials, self.curves, strict=True) if pair[0].capacity]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,172 @@
+"""How the memory of a full buffer depends on its capacity."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakmatrix.analysis.gpu import driver_witness, witness
+from leakmatrix.analysis.series import FEWEST_SAMPLES, largest_fall, median_slope, t_quantile
+from leakmatrix.analysis.signals import OVERHEAD_FACTOR, RESIDENT_DRIFT, Signal, signal
+from leakmatrix.runs.curves import Curve, Series
+from leakmatrix.runs.records import Trial
+
+FEWEST_CAPACITIES = 3
+# Trials that were far smaller than the largest only served to find its size.
+SMALLEST_SHARE_OF_LARGEST = 1 / 4
+# A full buffer has lost this much of the pace that filling adds.
+LOST_PACE = 0.75
+PACE_TOLERANCE = 0.03
+# However straight the line, containers and allocators round differently at another size.
+SMALLEST_MARGIN = 0.02
+NOTABLE_HOLES = 0.1
+MISSED_SHARE_OF_A_TOOTH = 1 / 8
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Host or GPU memory in one curve, without the last sample, which may come after the loop."""
+
+    steps: Series
+    # By the allocators, which count to the byte, and all that the process holds.
+    exact: Signal
+    whole: Signal
+
+    def late(self, of: Signal) -> tuple[Series, Series]:
+        start = min(int(np.searchsorted(self.steps, self.steps[-1] / 2)), len(self.steps) - 2)
+        return self.steps[start:], of.values[start : len(self.steps)]
+
+    def pace(self, of: Signal) -> float:
+        return max(0.0, median_slope(*self.late(of)))
+
+    def peak(self, of: Signal, leak: float = 0) -> float:
+        """A buffer that is cut back whenever it fills needs the tops of its teeth."""
+        steps, values = self.late(of)
+        return float((values - leak * steps).max())
+
+    def doubt(self, of: Signal) -> float:
+        """How far off the peak may be. Samples miss the very top of a tooth."""
+        return max(2 * of.smallest, MISSED_SHARE_OF_A_TOOTH * largest_fall(self.late(of)[1]))
+
+    @property
+    def leading(self) -> Signal:
+        """The signal that shows a buffer filling, which is `whole` where an array is being touched."""
+        steps, values = self.late(self.whole)
+        unexplained = self.pace(self.whole) - OVERHEAD_FACTOR * self.pace(self.exact)
+        is_whole = unexplained * (steps[-1] - steps[0]) > max(self.whole.smallest, RESIDENT_DRIFT * values[0])
+        return self.whole if is_whole else self.exact
+
+
+def memory_in(curve: Curve, on_gpu: bool) -> Memory | None:
+    if len(curve["step"]) <= FEWEST_SAMPLES:
+        return None
+    steps = curve["step"][:-1]
+    if not on_gpu:
+        return Memory(steps, signal(curve, "live_bytes"), signal(curve, "anonymous_memory"))
+    if "gpu_allocator_bytes" not in curve:
+        return None
+    allocator, driver = witness(curve, "gpu_allocator"), driver_witness(curve)
+    exact, whole = allocator or driver, driver or allocator
+    return Memory(steps, exact, whole) if exact and whole else None
+
+
+def memories_in(curve: Curve) -> list[Memory]:
+    return [memory for on_gpu in (False, True) if (memory := memory_in(curve, on_gpu))]
+
+
+def late_pace(curve: Curve) -> float:
+    return sum(memory.pace(memory.leading) for memory in memories_in(curve))
+
+
+def has_filled(pace: float, slowest: float, while_filling: float) -> bool:
+    """A leak goes on at the same pace at every capacity, and an unfilled buffer adds to it."""
+    return pace <= (1 + PACE_TOLERANCE) * slowest + (1 - LOST_PACE) * max(0, while_filling - slowest)
+
+
+@dataclass(frozen=True)
+class Line:
+    """Memory against capacity."""
+
+    trials: Sequence[tuple[Trial, Curve]]
+    on_gpu: bool
+    # Whether the slope is that of all the memory held, and not the allocators'.
+    is_whole: bool
+    item: float
+    margin: float
+    # All that the process held at the largest capacity.
+    held: float
+    # What holes in the heap added to an item. They come and go, so they count only towards the upper end.
+    holes: float = 0
+
+    @property
+    def capacities(self) -> list[int]:
+        return [trial.capacity or 0 for trial, _ in self.trials]
+
+    @property
+    def spread(self) -> float:
+        return self.margin / self.item
+
+    def at(self, capacity: int, side: int = 0) -> float:
+        """`side` is -1 or 1 for an end of the interval."""
+        further = capacity - self.capacities[-1]
+        holes = self.holes * capacity if side > 0 else 0
+        return (
+            self.held
+            + holes
+            + further * self.item
+            + side * (abs(further) * self.margin + RESIDENT_DRIFT * self.held)
+        )
+
+
+def fit_line(full: Sequence[tuple[Trial, Curve]], on_gpu: bool, leaks: bool) -> Line | None:
+    """From trials in order of capacity. None where capacity makes no difference to this memory."""
+    smallest = SMALLEST_SHARE_OF_LARGEST * (full[-1][0].capacity or 0)
+    alike = sum((trial.capacity or 0) >= smallest for trial, _ in full)
+    trials = full[-max(alike, FEWEST_CAPACITIES) :]
+    # The smallest may hold less than a batch, so that the script never learns.
+    choices = [trials, trials[1:]] if len(trials) > FEWEST_CAPACITIES else [trials]
+    lines = [line for choice in choices if (line := _fit(choice, on_gpu, leaks))]
+    return min(lines, key=lambda line: line.spread, default=None)
+
+
+def _fit(trials: Sequence[tuple[Trial, Curve]], on_gpu: bool, leaks: bool) -> Line | None:
+    memories = [memory for _, curve in trials if (memory := memory_in(curve, on_gpu))]
+    if len(memories) < len(trials):
+        return None
+    capacities = np.array([trial.capacity for trial, _ in trials], dtype=np.float64)
+    exact = _levels([(memory, memory.exact) for memory in memories], leaks)
+    whole = _levels([(memory, memory.whole) for memory in memories], leaks)
+    item, margin = _slope(capacities, exact, memories[-1].doubt(memories[-1].exact))
+    wider, wider_margin = _slope(capacities, whole, memories[-1].doubt(memories[-1].whole))
+    # Frames in shared memory, in a worker or in another allocator never show in live bytes.
+    if wider - wider_margin > OVERHEAD_FACTOR * max(item, 0) and np.ptp(whole) > RESIDENT_DRIFT * whole[0]:
+        return Line(trials, on_gpu, True, wider, wider_margin, float(whole[-1]))
+    if item * np.ptp(capacities) <= 4 * memories[0].exact.smallest:
+        return None
+    holes = 0 if on_gpu or leaks else _holes_per_item(trials, memories, capacities, exact)
+    return Line(
+        trials, on_gpu, False, item, margin, float(whole[-1]), holes if holes > NOTABLE_HOLES * item else 0
+    )
+
+
+def _holes_per_item(
+    trials: Sequence[tuple[Trial, Curve]], memories: Sequence[Memory], capacities: Series, live: Series
+) -> float:
+    heaps = [
+        memory.peak(signal(curve, "heap_size")) for memory, (_, curve) in zip(memories, trials, strict=True)
+    ]
+    return _slope(capacities, np.array(heaps) - live, 0)[0]
+
+
+def _levels(readings: Sequence[tuple[Memory, Signal]], leaks: bool) -> Series:
+    leak = statistics.median(memory.pace(of) for memory, of in readings) if leaks else 0
+    return np.array([memory.peak(of, leak) for memory, of in readings])
+
+
+def _slope(x: Series, y: Series, jitter: float) -> tuple[float, float]:
+    """By least squares, with half of a 95% interval."""
+    x, y = x - x.mean(), y - y.mean()
+    slope, freedom = float(x @ y / (x @ x)), len(x) - 2
+    error = float(np.sqrt(np.square(y - slope * x).sum() / freedom / (x @ x)))
+    return slope, max(t_quantile(freedom) * error, SMALLEST_MARGIN * slope, jitter / float(np.ptp(x)))

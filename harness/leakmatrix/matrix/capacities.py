@@ -1,0 +1,134 @@
+"""Runs a cell again with buffers that are small enough to fill early in the loop."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from leakmatrix.analysis.cells import judge_cell
+from leakmatrix.analysis.filling import FEWEST_CAPACITIES, PACE_TOLERANCE, has_filled, late_pace, memories_in
+from leakmatrix.analysis.signals import OVERHEAD_FACTOR, RESIDENT_DRIFT
+from leakmatrix.analysis.verdict import FEWEST_SECONDS, FEWEST_STEPS
+from leakmatrix.backends.protocol import Site
+from leakmatrix.cases.stepping import Stepping
+from leakmatrix.errors import Interrupted
+from leakmatrix.gpu.cards import Card
+from leakmatrix.matrix.plan import Variant
+from leakmatrix.matrix.trial import TrialRunner
+from leakmatrix.runs.curves import Curve, is_empty
+from leakmatrix.runs.records import Cell, StoredCell, Thresholds
+from leakmatrix.units import KIB
+
+# The largest should be full after this share of the steps, so that the second half shows what follows.
+FULL_AFTER = 1 / 3
+MOST_SEARCHES = 4
+SHRINK, LARGEST_LEAP = 12, 200
+SHARE_OF_TIMEOUT = 1 / 4
+# Where the configured capacity left no room for the loop to begin.
+STEPS_WITHOUT_A_MEASUREMENT = 1500
+FIRST_ITEMS_A_SECOND = 100
+NO_GROWTH = 16 * KIB
+# A fit that is less sure than this gets two more points.
+GOOD_SPREAD = 0.1
+
+
+def try_small_buffers(
+    runner: TrialRunner,
+    cell: Cell,
+    variant: Variant,
+    stepping: Stepping,
+    site: Site,
+    card: Card | None,
+    thresholds: Thresholds,
+) -> None:
+    load = partial(runner.folder.load_cell, cell.id)
+    steps = _steps_to_run(load(), variant.max_steps or stepping.passes)
+    if not (steps and variant.capacity):
+        return
+
+    def measure(capacity: int) -> None:
+        if runner.stop.is_set():
+            raise Interrupted
+        runner.run(cell, variant.at_capacity(capacity, steps), stepping, site, card, capacity)
+
+    _Search(variant.capacity.value, steps, thresholds, load, measure).run()
+
+
+def _steps_to_run(cell: StoredCell, expected: int) -> int | None:
+    """As many as were measured, unless they took long. None where there is nothing to learn."""
+    trial, curve = cell.record.trials[0], cell.curves[0]
+    is_by_time = cell.record.is_by_time
+    fewest = FEWEST_SECONDS if is_by_time else FEWEST_STEPS
+    if is_empty(curve) or curve["step"][-1] < fewest:
+        by_default = int(SHARE_OF_TIMEOUT * trial.timeout) if is_by_time else STEPS_WITHOUT_A_MEASUREMENT
+        return min(expected or by_default, by_default) if trial.status == "memory_limit" else None
+    in_time = np.interp(SHARE_OF_TIMEOUT * trial.timeout, curve["seconds"], curve["step"])
+    return max(math.ceil(in_time), fewest)
+
+
+@dataclass
+class _Search:
+    configured: int
+    steps: int
+    thresholds: Thresholds
+    load: Callable[[], StoredCell]
+    # Adds a trial at this capacity to the cell.
+    measure: Callable[[int], None]
+    _tried: set[int] = field(default_factory=set)
+
+    def run(self) -> None:
+        items = self.steps * (FIRST_ITEMS_A_SECOND if self.load().record.is_by_time else 1)
+        largest = self._allowed(FULL_AFTER * items)
+        for _ in range(MOST_SEARCHES - 1):
+            better = self._allowed(self._better_than(largest))
+            if better == largest or better in self._tried - {round(largest / 3)}:
+                break
+            largest = better
+        self._try(largest / 3, 2 * largest / 3, largest)
+        cell = judge_cell(self.load(), self.thresholds, None)
+        is_undecided = cell.judgement is None or cell.judgement.verdict == "inconclusive"
+        if cell.forecast.line.spread > GOOD_SPREAD if cell.forecast else is_undecided:
+            self._try(largest / 2, 5 * largest / 6)
+
+    def _allowed(self, capacity: float) -> int:
+        return min(max(round(capacity), FEWEST_CAPACITIES), self.configured)
+
+    def _try(self, *capacities: float) -> list[Curve | None]:
+        wanted = [max(1, round(capacity)) for capacity in capacities]
+        for capacity in wanted:
+            if capacity not in self._tried:
+                self._tried.add(capacity)
+                self.measure(capacity)
+        cell = self.load()
+        curves = {trial.capacity: curve for trial, curve in cell.small_buffers if memories_in(curve)}
+        return [curves.get(capacity) for capacity in wanted]
+
+    def _better_than(self, largest: int) -> float:
+        """The first guess is an item a step, but a step may add hundreds, or one in ten may add any."""
+        low, high = self._try(largest / 3, largest)
+        cell = self.load()
+        if low is None or high is None:
+            return largest / SHRINK if cell.record.trials[-1].status == "memory_limit" else largest
+        slowest, pace = late_pace(low), late_pace(high)
+        filling = late_pace(cell.curves[0]) if memories_in(cell.curves[0]) else pace
+        item = _extra_memory(low, high) / max(1, largest - round(largest / 3))
+        if filling * self.steps < max(NO_GROWTH, PACE_TOLERANCE * item * largest):
+            return largest
+        if slowest > (1 - PACE_TOLERANCE) * filling:
+            is_full_everywhere = item * largest > PACE_TOLERANCE * filling * self.steps
+            return largest if is_full_everywhere else largest / SHRINK
+        if not has_filled(pace, slowest, filling):
+            return largest / 3
+        wanted = FULL_AFTER * self.steps * (filling - slowest) / max(item, 1)
+        return largest if wanted < 3 * largest else min(wanted, LARGEST_LEAP * largest)
+
+
+def _extra_memory(low: Curve, high: Curve) -> float:
+    extra = 0.0
+    for less, more in zip(memories_in(low), memories_in(high), strict=False):
+        exact = more.peak(more.exact) - less.peak(less.exact)
+        whole = more.peak(more.whole) - less.peak(less.whole)
+        extra += whole if whole > OVERHEAD_FACTOR * exact + RESIDENT_DRIFT * less.peak(less.whole) else exact
+    return extra
