@@ -30,12 +30,15 @@ import nox.manifest
 
 sys.path.insert(0, str(Path(__file__).parent / "harness"))
 
-NEWEST_TENSORFLOW_MINOR = 22
+
+def lines(framework: str, major: int, newest_minor: int) -> list[str]:
+    return [f"{framework}-{major}.{minor}" for minor in range(newest_minor + 1)]
+
+
 TARGETS = [
-    "tf-1.15",
-    *(f"tf-2.{minor}" for minor in range(NEWEST_TENSORFLOW_MINOR + 1)),
-    "tf-latest",
-    "tf-nightly",
+    *("tf-1.15", *lines("tf", 2, 22), "tf-latest", "tf-nightly"),
+    *(*lines("torch", 1, 13), *lines("torch", 2, 16), "torch-latest"),
+    *("mlagents-0.17", "mlagents-0.27"),
 ]
 
 # nox compares session names as Python expressions, in which tf-2.1 equals tf-2.10. This and the
@@ -62,9 +65,10 @@ def measure(session: nox.Session) -> None:
         session.error(f"leakmatrix ended with status {status:d}")
 
 
-measure.__doc__ = "Measure every case and variant on this TensorFlow."
+measure.__doc__ = "Measure every case and variant for this release."
 for target in TARGETS:
-    nox.session(name=target, venv_backend="none", tags=["tf"], default=False, allow_parallel=False)(measure)
+    tag = target.partition("-")[0]
+    nox.session(name=target, venv_backend="none", tags=[tag], default=False, allow_parallel=False)(measure)
 
 
 @nox.session(name="base-image", venv_backend="none", default=False)

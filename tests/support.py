@@ -1,4 +1,5 @@
 import base64
+import runpy
 import time
 from html.parser import HTMLParser
 from pathlib import Path
@@ -6,9 +7,21 @@ from xml.etree import ElementTree
 
 import psutil
 
+from leakmatrix.cases.script import builtin_cases
+
 ROOT = Path(__file__).parents[1]
 IDLE = "for step in range(50):\n    pass\n"
 LEAKING = "kept = []\nSIZE = 20_000\nfor step in range(200):\n    kept.append(b'x' * SIZE)\n"
+
+
+def cases_of(framework):
+    return [name for name in builtin_cases() if name.startswith(framework)]
+
+
+def sessions_of(framework):
+    return [
+        name for name in runpy.run_path(str(ROOT / "noxfile.py"))["TARGETS"] if name.startswith(framework)
+    ]
 
 
 def wait_until(condition, seconds=60):

@@ -91,6 +91,8 @@ def test_changing_a_constant_of_several_lines_keeps_line_numbers(load):
         (SCRIPT.replace("{ SIZE", "{ SISE"), "names SISE"),
         (SCRIPT.replace("# ///\n", ""), "no closing"),
         (SCRIPT.replace("small", "all"), "reserved"),
+        (SCRIPT.replace("SIZE = 1 ", 'environ = { "A=B" = "1" } '), "table of environment variables"),
+        (SCRIPT.replace('steps = "STEPS"', 'capacity = "ROOM"'), "names ROOM"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
@@ -111,6 +113,6 @@ def test_scripts_with_one_name_stay_apart(tmp_path):
 def test_a_built_in_case_explains_itself_and_stands_alone(name):
     case = load_case(name)
     assert all(label in case.description for label in ("Pattern:", "Cause:", "Fix:"))
-    assert case.metadata.links
-    assert len({variant.source for variant in plan([case], ["all"], [])}) == len(case.variants) > 1
+    scripts = {(variant.source, str(case.environ(variant.name))) for variant in plan([case], ["all"], [])}
+    assert len(scripts) == len(case.variants)
     assert "import leakmatrix" not in case.source

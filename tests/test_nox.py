@@ -22,7 +22,7 @@ def selected(result):
     return re.findall(r"(?m)^\* (\S+)", result.stdout)
 
 
-@pytest.mark.parametrize("name", ["tf-2.1", "tf-2.10", "tf-2.2", "tf-2.20"])
+@pytest.mark.parametrize("name", ["tf-2.1", "tf-2.10", "tf-2.2", "tf-2.20", "torch-1.1", "torch-2.10"])
 def test_a_session_name_selects_only_itself(sessions, name):
     assert selected(sessions("--list", "-s", name)) == [name]
 
@@ -46,10 +46,15 @@ def test_all_sessions_go_into_one_run_even_if_one_fails(sessions, index, flags):
     assert set(re.findall(r"(?m)^(\S+) > ", result.stderr)) == {"nox"}
 
 
-def test_a_session_plans_every_case_and_variant(sessions, index):
+@pytest.mark.parametrize(
+    ("name", "prefix", "count"),
+    [("tf-2.0", "keras", 13), ("torch-1.0", "torch", 14), ("mlagents-0.17", "mlagents", 4)],
+)
+def test_a_session_plans_every_variant_of_its_frameworks_cases(sessions, index, name, prefix, count):
     index.stop()
-    sessions("-s", "tf-2.0", "--", "--out", sessions.folder / "run", status=1)
-    assert len(json.loads((sessions.folder / "run/summary.json").read_text())["cells"]) == 13
+    sessions("-s", name, "--", "--out", sessions.folder / "run", status=1)
+    cells = json.loads((sessions.folder / "run/summary.json").read_text())["cells"]
+    assert [cell["case"].partition("_")[0] for cell in cells] == [prefix] * count
 
 
 def test_the_noxfile_installs_what_the_package_needs():

@@ -1,7 +1,6 @@
 """Real TensorFlow releases. The rates expected here were measured apart from leakmatrix, by RSS."""
 
 import json
-import runpy
 import subprocess
 import sys
 
@@ -9,9 +8,8 @@ import pytest
 import uv
 
 from conftest import Cli
-from leakmatrix.cases.script import builtin_cases
 from leakmatrix.targets.index_settings import IndexSettings
-from support import ROOT
+from support import ROOT, cases_of, sessions_of
 
 NO_LEAK = None
 FRAME = 84 * 84 * 3
@@ -105,9 +103,9 @@ def test_an_installed_copy_runs_from_another_folder(cli, source):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("target", runpy.run_path(str(ROOT / "noxfile.py"))["TARGETS"])
+@pytest.mark.parametrize("target", sessions_of("tf"))
 def test_every_case_runs_on_every_line(cli, target):
-    cells = cli.summary(*builtin_cases(), "--variant", "all", "--steps", "2", "--on", target)["cells"]
+    cells = cli.summary(*cases_of("keras"), "--variant", "all", "--steps", "2", "--on", target)["cells"]
     needs_eager_mode = [cell["case"] == "keras_reinit_actor" and target == "tf-1.15" for cell in cells]
     expected = [("skipped", None) if skipped else ("ok", 2) for skipped in needs_eager_mode]
     assert [(cell["status"], cell["steps"]) for cell in cells] == expected
