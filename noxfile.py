@@ -103,14 +103,14 @@ def install(session: nox.Session, group: str) -> None:
 
 @nox.session(allow_parallel=False)
 def tests(session: nox.Session) -> None:
-    """Run the tests, with one case on real TensorFlow 2.0 and 2.3."""
+    """Run the tests, on real TensorFlow 2.0 and 2.3 and PyTorch 1.0."""
     install(session, "test")
     session.run("pytest", "--numprocesses=2", "--dist=worksteal", *session.posargs)
 
 
 @nox.session(default=False, allow_parallel=False)
 def full(session: nox.Session) -> None:
-    """Run the slow checks: the main job on both backends, every TensorFlow line, and the GPU builds."""
+    """Run the slow checks: the main job on both backends, every framework line, and the GPU builds."""
     install(session, "test")
     session.run("pytest", "-m", "full", *session.posargs)
 
