@@ -36,6 +36,8 @@ class FakeIndex:
         self.password = password
         # With one, it also acts as a proxy that answers in place of any host.
         self.authority = None
+        # The connection is dropped on any path with this in it.
+        self.unavailable = None
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (Handler,), {"index": self}))
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
@@ -92,7 +94,9 @@ class Handler(BaseHTTPRequestHandler):
         index.requests.append(self.path)
         name = self.path.strip("/").split("/")[-1]
         credentials = base64.b64decode(self.headers.get("Authorization", " ").split(" ")[1]).decode()
-        if index.password and credentials != f"user:{index.password}":
+        if index.unavailable and index.unavailable in self.path:
+            self.close_connection = True
+        elif index.password and credentials != f"user:{index.password}":
             self.send_error(401)
         elif name in index.files:
             self.answer(index.files[name], "application/octet-stream")

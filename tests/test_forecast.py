@@ -81,6 +81,19 @@ def test_growth_that_goes_on_in_a_full_buffer_is_a_leak_with_a_forecast(cli, lea
     assert cell["exhaustion"]["steps"] == pytest.approx(gone, rel=0.03)
 
 
+def test_a_passing_copy_of_the_buffer_counts(cli):
+    cell = forecast(cli, RING + PUSH + "    step % 97 or len(b''.join(replay))\n", "--budget=3GB")
+    found = cell["forecast"]
+    assert (cell["forecast_bytes"], found["fits"]) == (pytest.approx(4e9, rel=0.1), False)
+    assert (found["bytes_per_item"], found["full_at_step"]) == pytest.approx((ITEM, 100_000), rel=0.05)
+
+
+def test_a_cache_that_runs_short_of_new_keys_gets_no_deadline(cli):
+    loop = "import functools\nget = functools.lru_cache(CAPACITY)(lambda key: b'x' * ITEM)\n"
+    loop += "random.seed(1)\nfor step in range(3000):\n    get(random.randrange(2000))\n"
+    assert forecast(cli, loop, "--budget=1GB")["forecast"]["runs_out_at_step"] is None
+
+
 def test_a_constant_that_caps_nothing_leaves_the_leak(cli):
     cell = forecast(cli, "replay = []\nfor step in range(STEPS):\n" + PUSH, "--fail-on=over-budget", status=3)
     assert (cell["verdict"], cell["forecast_bytes"]) == ("leak", None)
@@ -92,9 +105,15 @@ def test_a_constant_that_caps_nothing_leaves_the_leak(cli):
     [
         (RING + PUSH + "    if len(replay) > 250:\n        kept.append(b'x' * (ITEM // 2))\n", "grew faster"),
         (RING + PUSH + "    assert CAPACITY > 1000\n", "failed: The script raised AssertionError"),
+        (RING + PUSH + "    step > 250 and kept.append(random.sample(replay, 250))\n", "raised ValueError"),
         (RING.replace("STEPS", "min(CAPACITY, STEPS)") + PUSH, "may be the buffer filling"),
     ],
-    ids=["leaks only in a fuller buffer", "refuses a small buffer", "ends once it is full"],
+    ids=[
+        "leaks only in a fuller buffer",
+        "refuses a small buffer",
+        "crashes when it learns",
+        "ends once it is full",
+    ],
 )
 def test_what_small_buffers_cannot_show_is_inconclusive(cli, loop, why):
     cell = forecast(cli, loop)

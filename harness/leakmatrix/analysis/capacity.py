@@ -7,17 +7,19 @@ import numpy as np
 
 from leakmatrix.analysis.filling import (
     FEWEST_CAPACITIES,
+    WIDEST_SPREAD,
     Line,
     Memory,
     fit_line,
     has_filled,
+    is_usable,
     late_pace,
     memory_in,
 )
 from leakmatrix.analysis.forecast import Budget, Forecast
 from leakmatrix.analysis.judgement import Judgement
 from leakmatrix.analysis.series import window_start
-from leakmatrix.analysis.trend import fit_trend
+from leakmatrix.analysis.trend import Trend, fit_trend
 from leakmatrix.analysis.trials import Verdicts, judge_trials
 from leakmatrix.analysis.verdict import Context
 from leakmatrix.runs.curves import Curve, is_empty
@@ -25,13 +27,12 @@ from leakmatrix.runs.records import Capacity, Trial
 from leakmatrix.units import MIB, format_bytes, listed
 
 SETTLED = ("flat", "bounded", "trickle")
-# Beyond this share of its slope, an interval says that there is no line.
-WIDEST_SPREAD = 0.5
 # Small buffers that keep this much of the pace show that something else is growing.
 UNCHANGED_PACE = 0.9
 # How far the trial at the configured capacity may differ from what the small ones lead one to expect.
 LEVEL_FACTOR, LEVEL_MARGIN = 1.2, 16 * MIB
-PACE_FACTOR = 1.05
+PACE_FACTOR, PACE_FACTOR_BY_TIME = 1.05, 3
+SLOWED_PACE = 0.8
 WORK_FACTOR, WORK_MARGIN_SECONDS = 4, 1
 
 Measured = tuple[Trial, Curve]
@@ -66,7 +67,7 @@ class Buffer:
 
     @property
     def _sampled(self) -> list[Measured]:
-        usable = [pair for pair in self.small if pair[0].status != "skipped" and memory_in(pair[1], False)]
+        usable = [pair for pair in self.small if is_usable(*pair)]
         return sorted(usable, key=lambda pair: pair[0].capacity or 0)
 
     def _full_trials(self) -> list[Measured]:
@@ -104,8 +105,12 @@ class Buffer:
         goes_on = after.of(line.on_gpu)
         leak = (goes_on.rate or 0) if goes_on and goes_on.verdict == "leak" and goes_on.grows_in_bytes else 0
         memory = memory_in(self.configured[1], line.on_gpu)
-        is_filling = memory and not self._has_stopped(line.on_gpu)
-        pace = memory.pace(memory.leading) if memory and is_filling else 0
+        pace = 0.0
+        if memory and not self._has_stopped(line.on_gpu) and not _slows_down(memory):
+            pace = memory.pace(memory.leading)
+            # A leak's rate can count holes in the heap, which this pace does not.
+            if leak and (small := memory_in(line.trials[-1][1], line.on_gpu)):
+                pace += max(0.0, leak - small.pace(small.leading))
         return Forecast(self.capacity, line, budget, self.configured[1], pace, leak)
 
     def _has_stopped(self, on_gpu: bool) -> bool:
@@ -135,9 +140,9 @@ class Buffer:
             )
         elif doubt := self._unexplained(forecast):
             judgement = judgement.undecided(
-                f"{tried}, growth stops, but at {self.capacity.value:,} {doubt}. "
-                "The script may wait for a fuller buffer before it learns. "
-                "Run more steps, which allows larger capacities, or lower that threshold, to settle it."
+                f"{tried}, growth stops. But at {self.capacity.value:,}, {doubt}. "
+                "If the script learns only from a fuller buffer, lower that threshold or run it for longer. "
+                "If its steps grow longer, as episodes do, give --loop the inner loop."
             )
         else:
             unseen = format_bytes(max(judgement.smallest_rate or 0, judgement.rate or 0, 1))
@@ -168,8 +173,8 @@ class Buffer:
         if memory is None:
             return None
         end = float(largest["step"][-1])
-        if _speeds_up(memory, end / 3):
-            return "it grew faster later on than the buffer explains"
+        if _speeds_up(memory, end / 3, PACE_FACTOR_BY_TIME if self.context.by_time else PACE_FACTOR):
+            return "it grew faster in its later steps"
         small_work = max(_work(largest, end / 12, end / 3), _work(largest, end / 2, end))
         if _work(curve, end / 2, end) > WORK_FACTOR * small_work + WORK_MARGIN_SECONDS / (end / 2):
             return "its later steps did far more work"
@@ -209,15 +214,28 @@ def _ran_to_the_end(trial: Trial, curve: Curve) -> bool:
     return trial.status != "ok" or (not is_empty(curve) and curve["step"][-1] > (trial.max_steps or 0) / 2)
 
 
-def _speeds_up(memory: Memory, early_end: float) -> bool:
-    steps, values = memory.steps, memory.leading.values[:-1]
+def _early_and_late(memory: Memory, early_end: float) -> tuple[Trend, Trend] | None:
+    steps, values, smallest = memory.steps, memory.leading.values[:-1], memory.leading.smallest
     early = int(np.searchsorted(steps, early_end, side="right"))
-    starts = window_start(steps[: max(early, 1)], 3 / 4), window_start(steps, 1 / 3)
-    if starts[0] is None or starts[1] is None:
-        return False
-    before = fit_trend(steps[:early], values[:early], starts[0], memory.leading.smallest)
-    later = fit_trend(steps, values, starts[1], memory.leading.smallest)
-    return later.shape == "steady" and later.interval[0] > PACE_FACTOR * max(before.interval[1], 0)
+    first, last = window_start(steps[: max(early, 1)], 3 / 4), window_start(steps, 1 / 3)
+    if first is None or last is None:
+        return None
+    return fit_trend(steps[:early], values[:early], first, smallest), fit_trend(steps, values, last, smallest)
+
+
+def _speeds_up(memory: Memory, early_end: float, factor: float) -> bool:
+    early, late = _early_and_late(memory, early_end) or (None, None)
+    return bool(
+        early and late and late.shape == "steady" and late.interval[0] > factor * max(early.interval[1], 0)
+    )
+
+
+def _slows_down(memory: Memory) -> bool:
+    """As a cache does that has seen most of its keys. Nothing says when that would be full."""
+    early, late = _early_and_late(memory, memory.steps[-1] / 3) or (None, None)
+    return bool(
+        early and late and late.shape != "steady" and late.interval[1] < SLOWED_PACE * early.interval[0]
+    )
 
 
 def _work(curve: Curve, first: float, last: float) -> float:

@@ -45,6 +45,20 @@ class JudgedCell:
         return " ".join(filter(None, parts))
 
     @property
+    def leaks(self) -> bool:
+        return self.judgement is not None and self.judgement.verdict == "leak"
+
+    @property
+    def is_comparable(self) -> bool:
+        """A script that crashed did not do all of its work, unless a leak is what ended it."""
+        was_cut_off = self.stored.record.ending()[0] in ("crashed", "skipped")
+        return self.judgement is not None and not self.missed_its_gpu and (self.leaks or not was_cut_off)
+
+    @property
+    def has_answer(self) -> bool:
+        return self.is_comparable and self.judgement is not None and self.judgement.verdict != "inconclusive"
+
+    @property
     def missed_its_gpu(self) -> bool:
         return (
             self.host is not None

@@ -36,7 +36,7 @@ def find_changes(cells: list[JudgedCell]) -> list[Change]:
     rows: dict[tuple[object, ...], list[tuple[Version, JudgedCell]]] = defaultdict(list)
     for cell in cells:
         record, environment = cell.stored.record, cell.stored.record.environment
-        if environment and environment.package and cell.host and not cell.missed_its_gpu:
+        if environment and environment.package and cell.is_comparable:
             # A guessed loop can differ between versions, such as when only one of them leaks in it.
             loop = record.first_loop_line or record.loop_line
             script = (cell.stored.source, *record.arguments, loop, record.function, record.is_by_time)
@@ -50,7 +50,7 @@ def find_changes(cells: list[JudgedCell]) -> list[Change]:
         ordered = [cell for _, cell in entries]
         telling = [entry for index, entry in enumerate(entries) if _tells(ordered, index)]
         for (old_version, older), (new_version, newer) in itertools.pairwise(telling):
-            if old_version != new_version and (change := _change(older, newer)):
+            if old_version != new_version and (change := compare(older, newer)):
                 changes.append(change)
     return changes
 
@@ -65,7 +65,7 @@ def _tells(cells: list[JudgedCell], index: int) -> bool:
     )
 
 
-def _change(older: JudgedCell, newer: JudgedCell) -> Change | None:
+def compare(older: JudgedCell, newer: JudgedCell) -> Change | None:
     if older.stored.record.loop_line != newer.stored.record.loop_line:
         leaks = [part is not None and part.verdict == "leak" for part in (older.judgement, newer.judgement)]
         return None if leaks[0] == leaks[1] else Change(older, newer, "worse" if leaks[1] else "better")

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,8 @@ LOST_PACE = 0.75
 PACE_TOLERANCE = 0.03
 # However straight the line, containers and allocators round differently at another size.
 SMALLEST_MARGIN = 0.02
+# Beyond this share of its slope, an interval says that there is no line.
+WIDEST_SPREAD = 0.5
 NOTABLE_HOLES = 0.1
 MISSED_SHARE_OF_A_TOOTH = 1 / 8
 
@@ -75,6 +77,11 @@ def memories_in(curve: Curve) -> list[Memory]:
     return [memory for on_gpu in (False, True) if (memory := memory_in(curve, on_gpu))]
 
 
+def is_usable(trial: Trial, curve: Curve) -> bool:
+    """A script that crashes on a small buffer has not done the work that might leak."""
+    return trial.status not in ("crashed", "skipped") and bool(memories_in(curve))
+
+
 def late_pace(curve: Curve) -> float:
     return sum(memory.pace(memory.leading) for memory in memories_in(curve))
 
@@ -98,6 +105,8 @@ class Line:
     held: float
     # What holes in the heap added to an item. They come and go, so they count only towards the upper end.
     holes: float = 0
+    # What an item adds to peaks between the samples, such as copies of the whole buffer.
+    passing: float = 0
 
     @property
     def capacities(self) -> list[int]:
@@ -110,10 +119,10 @@ class Line:
     def at(self, capacity: int, side: int = 0) -> float:
         """`side` is -1 or 1 for an end of the interval."""
         further = capacity - self.capacities[-1]
-        holes = self.holes * capacity if side > 0 else 0
+        extra = max(self.passing, self.holes if side > 0 else 0) * capacity
         return (
             self.held
-            + holes
+            + extra
             + further * self.item
             + side * (abs(further) * self.margin + RESIDENT_DRIFT * self.held)
         )
@@ -144,9 +153,21 @@ def _fit(trials: Sequence[tuple[Trial, Curve]], on_gpu: bool, leaks: bool) -> Li
         return Line(trials, on_gpu, True, wider, wider_margin, float(whole[-1]))
     if item * np.ptp(capacities) <= 4 * memories[0].exact.smallest:
         return None
-    holes = 0 if on_gpu or leaks else _holes_per_item(trials, memories, capacities, exact)
-    return Line(
-        trials, on_gpu, False, item, margin, float(whole[-1]), holes if holes > NOTABLE_HOLES * item else 0
+    line = Line(trials, on_gpu, False, item, margin, float(whole[-1]))
+    if on_gpu:
+        return line
+    holes = 0 if leaks else _holes_per_item(trials, memories, capacities, exact)
+    line = replace(line, holes=holes if holes > NOTABLE_HOLES * item else 0)
+    return _with_peaks(line, capacities)
+
+
+def _with_peaks(line: Line, capacities: Series) -> Line:
+    peaks = np.array([trial.peak_bytes or 0 for trial, _ in line.trials], dtype=np.float64)
+    steepest, margin = _slope(capacities, peaks, RESIDENT_DRIFT * peaks[0])
+    if steepest - margin <= OVERHEAD_FACTOR * line.item:
+        return line
+    return replace(
+        line, passing=steepest - line.item, margin=max(line.margin, min(margin, WIDEST_SPREAD * line.item))
     )
 
 

@@ -60,7 +60,13 @@ class Forecast:
         return max(
             0,
             math.floor(
-                measured + room / (self.line.item + self.line.holes + math.copysign(self.line.margin, room))
+                measured
+                + room
+                / (
+                    self.line.item
+                    + max(self.line.holes, self.line.passing)
+                    + math.copysign(self.line.margin, room)
+                )
             ),
         )
 
@@ -71,20 +77,24 @@ class Forecast:
         return list(zip(memory.steps.tolist(), memory.whole.values.tolist(), strict=False)) if memory else []
 
     @property
+    def _peaks(self) -> float:
+        return self.line.passing * self.capacity.value
+
+    @property
     def full_step(self) -> float | None:
         """None unless the buffer was seen to be filling."""
         filling = self.pace - self.leak
         if not self.measured or filling <= PACE_TOLERANCE * self.pace:
             return None
         step, held = self.measured[-1]
-        held -= self.leak * step
+        held += self._peaks - self.leak * step
         return step + (self.size - held) / filling if held < self.interval[0] else None
 
     def projected(self, until: float) -> list[tuple[float, float]]:
         """The corners of the path from the last sample on."""
         step, held = self.measured[-1] if self.measured else (0, self.size)
         full = self.full_step or step
-        at_full = held + self.pace * (full - step)
+        at_full = held + self.pace * (full - step) + (self._peaks if self.measured else 0)
         return [(step, held), (full, at_full), (max(until, full), at_full + self.leak * max(0, until - full))]
 
     @property
@@ -109,7 +119,10 @@ class Forecast:
             f"{self.capacity.value:,} the process will need {format_bytes(self.size)} ({low} to {high})"
         )
         sentences = [need + (", besides the leak." if self.leak else ".")]
-        if self.line.holes:
+        if self.line.passing:
+            copies = format_bytes(self.line.passing)
+            sentences.append(f"That includes {copies} an item for brief peaks, such as copies of the buffer.")
+        elif self.line.holes:
             sentences.append(
                 "The upper end allows for holes in the heap, which MALLOC_MMAP_THRESHOLD_=65536 can avoid."
             )
@@ -130,4 +143,6 @@ class Forecast:
         if not (largest := self.largest_capacity):
             return f"{self.capacity.name} cannot be made to fit"
         unit = 10 ** max(0, len(str(largest)) - 2)
-        return f"{self.capacity.name} = {largest // unit * unit:,} would fit"
+        return f"{self.capacity.name} = {largest // unit * unit:,} would fit" + (
+            " but for the leak" if self.leak else ""
+        )

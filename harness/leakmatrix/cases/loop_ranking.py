@@ -117,7 +117,11 @@ def _only_hands_over(loop: Loop) -> bool:
     waits = calls & {"get", "join", "result", "sleep", "wait"} or any(
         isinstance(node, ast.Await) for node in _body(loop)
     )
-    return bool(calls & HANDING_OVER) and not waits and _only_fills(loop)
+    # A script's own `put` is no queue's.
+    own = {
+        node.func.id for node in _body(loop) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+    }
+    return bool(calls & HANDING_OVER - (own & {"put", "submit"})) and not waits and _only_fills(loop)
 
 
 def _used_names(nodes: Iterable[ast.AST], after: int) -> set[str]:

@@ -61,6 +61,15 @@ class StepPlan:
     # The likeliest loop in a function that the text does not show to be called.
     unreached: Stepping | None = None
 
+    def following(self, loop_line: int | None) -> Stepping:
+        """The guess that a stored cell came to."""
+        for stepping in (self.first, self.unreached, *(choice.stepping for choice in self.choices.values())):
+            while stepping:
+                if stepping.loop_line == loop_line:
+                    return stepping
+                stepping = stepping.inner
+        return Stepping()
+
 
 def plan_steps(source: str, name: str, options: StepOptions) -> StepPlan:
     if options.function or options.by_time:

@@ -9,13 +9,16 @@ import typer
 
 from leakmatrix import __version__
 from leakmatrix.cli.exits import errors_as_messages
+from leakmatrix.cli.history import history
 from leakmatrix.cli.judge import judge
+from leakmatrix.cli.measuring import MeasuringCommand
 from leakmatrix.cli.options import AsJson
-from leakmatrix.cli.run import RunCommand, run
+from leakmatrix.cli.run import run
 from leakmatrix.cli.terminal import say, stdout
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command(cls=RunCommand)(run)
+app.command(cls=MeasuringCommand)(run)
+app.command(cls=MeasuringCommand)(history)
 app.command()(judge)
 
 

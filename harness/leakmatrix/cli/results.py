@@ -12,11 +12,13 @@ from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.cli.exits import Exit
 from leakmatrix.cli.options import Gate
 from leakmatrix.cli.terminal import VERDICT_STYLES, plain, say, stderr, stdout
+from leakmatrix.report import history
 from leakmatrix.report.findings import describe_change
 from leakmatrix.report.grid import Grid, arrange, cut_short, growth, need, outcome
 from leakmatrix.report.summary import JudgedRun
 from leakmatrix.runs.folder import RunFolder
 from leakmatrix.runs.records import Cell
+from leakmatrix.units import count
 
 # A run this small gets each cell's reason too, as does a cell that is over budget.
 MOST_CELLS_EXPLAINED = 4
@@ -26,6 +28,8 @@ FIRST_COLUMN_WIDTH, TARGET_COLUMN_WIDTH = 32, 24
 def show_results(run: JudgedRun, folder: RunFolder, *, as_json: bool) -> None:
     if as_json:
         sys.stdout.write(folder.summary.read_text(encoding="utf-8"))
+    elif run.manifest.history:
+        _show_history(run)
     else:
         grid = arrange(run.cells)
         targets = list(grid.targets)
@@ -42,6 +46,24 @@ def show_results(run: JudgedRun, folder: RunFolder, *, as_json: bool) -> None:
             say(f"{record.case} [{record.variant}]: {describe_change(change)}", console=stdout)
     _show_problems(run, folder)
     say(f"Report: {folder.report.absolute()}", "bold", stderr if as_json else stdout)
+
+
+def _show_history(run: JudgedRun) -> None:
+    for timeline in run.timelines:
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        for heading in (timeline.history.package, f"{timeline.case} [{timeline.variant}]", "measured"):
+            table.add_column(plain(heading), overflow="fold")
+        for row in history.rows(timeline):
+            table.add_row(row.releases, plain(row.finding, VERDICT_STYLES[outcome(row.cell)]), row.coverage)
+        stdout.print(table)
+        for boundary in run.boundaries(timeline):
+            say(f"{describe_change(boundary.change)} {boundary.remarks}", console=stdout)
+        for sentence in history.advice(timeline):
+            say(sentence, "bold", stdout)
+        for sentence in filter(None, [*history.gaps(timeline), history.left_out(timeline)]):
+            say(sentence, console=stdout)
+    if reused := sum(cell.stored.record.reused for cell in (*run.cells, *run.crossed)):
+        say(f"Reused {count(reused, 'cell')} from an earlier history; --fresh measures again.", "dim", stdout)
 
 
 def _table(grid: Grid, targets: Sequence[str]) -> Table:
@@ -96,12 +118,12 @@ def _show_problems(run: JudgedRun, folder: RunFolder) -> None:
 
 
 def exit_status(cells: Sequence[JudgedCell], gates: Collection[Gate]) -> Exit:
-    if Gate.LEAK in gates and any(outcome(cell) == "leak" for cell in cells):
+    if Gate.LEAK in gates and any(cell.leaks for cell in cells):
         return Exit.GATE_HIT
     if Gate.OVER_BUDGET in gates:
         capped = [cell for cell in cells if cell.stored.record.capacity and cell.stored.record.applies]
         fits = {cell.forecast and cell.forecast.fits for cell in capped}
-        if fits - {True}:
+        if fits - {True} or not all(cell.has_answer for cell in capped):
             return Exit.GATE_HIT if False in fits else Exit.NOT_MEASURED
     # A case that does not apply to a target is no failure, unless nothing applied at all.
     tried = [
@@ -113,3 +135,12 @@ def exit_status(cells: Sequence[JudgedCell], gates: Collection[Gate]) -> Exit:
     ):
         return Exit.NOT_MEASURED
     return Exit.MEASURED
+
+
+def history_status(run: JudgedRun, gates: Collection[Gate]) -> Exit:
+    """Releases that give no answer are to be expected, as long as some do."""
+    status = exit_status([cell for cell in run.cells if cell.has_answer], gates)
+    is_whole = (
+        run.manifest.history and run.manifest.history.is_finished and all(t.answers for t in run.timelines)
+    )
+    return status if is_whole or status == Exit.GATE_HIT else Exit.NOT_MEASURED

@@ -8,13 +8,14 @@ from packaging.requirements import Requirement
 
 from leakmatrix.cases.script import builtin_cases, load_case
 from leakmatrix.cli.exits import Exit, errors_as_messages
-from leakmatrix.cli.run import RunCommand, RunResult, run
+from leakmatrix.cli.measuring import MeasuringCommand
+from leakmatrix.cli.run import RunResult, run
 from leakmatrix.targets.families import SHORTHANDS
 
 
 def call_run(arguments: Sequence[str], sessions: str, defaults: dict[str, Any] | None = None) -> RunResult:
     app = typer.Typer(add_completion=False)
-    app.command(cls=RunCommand)(run)
+    app.command(cls=MeasuringCommand)(run)
     result = RunResult()
     try:
         with errors_as_messages():

@@ -1,5 +1,6 @@
 """Locks a set of requirements as of a date, and installs the lock."""
 
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -18,6 +19,7 @@ from leakmatrix.host import platform_name
 from leakmatrix.runs.records import Environment
 from leakmatrix.targets.families import family_of
 from leakmatrix.targets.releases import Release
+from leakmatrix.targets.spec import Pins
 from leakmatrix.units import format_bytes
 
 MOST_PYTHONS_TRIED = 3
@@ -33,6 +35,7 @@ class Recipe:
     as_of: date | None
     release: Release | None
     gpu: bool
+    pins: Pins | None
     # For uv, both when it resolves and when it installs.
     options: Sequence[str] = ()
 
@@ -107,9 +110,13 @@ def _resolve(recipe: Recipe, python: Python, tools: Tools, variables: Mapping[st
     options = ["--no-header", "--no-annotate", "--generate-hashes", "--resolution=highest"]
     options += [f"--python={python.executable}", *_cut_off(recipe.as_of), *recipe.options]
     try:
-        return tools.uv(
-            "pip", "compile", "-", *options, stdin="\n".join(recipe.requirements), variables=variables
-        )
+        with tempfile.TemporaryDirectory() as scratch:
+            output = Path(scratch) / "lock.txt"
+            options += [f"--output-file={output}", *_pinning(recipe.pins, output)]
+            tools.uv(
+                "pip", "compile", "-", *options, stdin="\n".join(recipe.requirements), variables=variables
+            )
+            return output.read_text(encoding="utf-8")
     except ToolFailed as error:
         version = inspect_interpreter(python.executable, tools).python
         dated = f" as of {recipe.as_of}" if recipe.as_of else ""
@@ -117,6 +124,15 @@ def _resolve(recipe: Recipe, python: Python, tools: Tools, variables: Mapping[st
             f"{', '.join(recipe.requirements)} cannot be resolved on Python {version}{dated}: {error}. "
             "Try another --as-of, --python or --with."
         ) from error
+
+
+def _pinning(pins: Pins | None, output: Path) -> list[str]:
+    if pins is None:
+        return []
+    # uv keeps to the pins that its output file already holds, as far as the requirements allow.
+    file = output.with_name("overrides.txt") if pins.are_forced else output
+    file.write_text("\n".join(pins.requirements), encoding="utf-8")
+    return [f"--overrides={file}"] * pins.are_forced + [f"--only-binary={name}" for name in pins.wheels_only]
 
 
 def _install(

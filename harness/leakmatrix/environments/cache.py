@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
 import shutil
 import stat
@@ -17,11 +18,34 @@ from leakmatrix.errors import Interrupted
 from leakmatrix.files import link_atomically
 
 IN_USE_LOCK = "in-use.lock"
+# What a history keeps apart, so that it can remove them without asking who else is using them.
+ANNEXED = ("environments", "requests", "uv")
+MOST_ANNEXES = 16
+
+
+def size_of(*folders: Path) -> int:
+    """Files that several environments share by hard links count once."""
+    sizes = {}
+    for folder, _, names in itertools.chain(*map(os.walk, folders)):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                status = os.lstat(os.path.join(folder, name))
+                sizes[status.st_ino] = status.st_size if stat.S_ISREG(status.st_mode) else 0
+    return sum(sizes.values())
 
 
 class Cache:
-    def __init__(self) -> None:
+    def __init__(self, annex: Path | None = None) -> None:
         self.root = platformdirs.user_cache_path("leakmatrix").absolute()
+        self.annex = annex
+
+    def place(self, kind: str) -> Path:
+        return (self.annex if self.annex and kind in ANNEXED else self.root) / kind
+
+    @contextlib.contextmanager
+    def with_annex(self, stop: threading.Event) -> Iterator["Cache"]:
+        with self.hold_one("histories", [str(number) for number in range(1, MOST_ANNEXES + 1)], stop) as key:
+            yield Cache(self.place("histories") / key)
 
     @contextlib.contextmanager
     def _locked(self, mode: int) -> Iterator[None]:
@@ -35,17 +59,17 @@ class Cache:
         return self._locked(fcntl.LOCK_SH)
 
     def find(self, kind: str, key: str) -> Path | None:
-        link = self.root / kind / key
+        link = self.place(kind) / key
         return link.resolve() if link.is_dir() else None
 
     @contextlib.contextmanager
     def hold_one(self, kind: str, keys: Sequence[str], stop: threading.Event) -> Iterator[str]:
         """Waits for any of the keys to be free, and keeps other threads and runs from it."""
-        (self.root / kind).mkdir(parents=True, exist_ok=True)
+        self.place(kind).mkdir(parents=True, exist_ok=True)
         while not stop.is_set():
             for key in keys:
                 try:
-                    held = filelock.FileLock(self.root / kind / f"{key}.lock").acquire(blocking=False)
+                    held = filelock.FileLock(self.place(kind) / f"{key}.lock").acquire(blocking=False)
                 except filelock.Timeout:
                     continue
                 with held:
@@ -66,7 +90,7 @@ class Cache:
 
         So a killed build is never used, and its orphaned installer cannot spoil the next attempt.
         """
-        link = self.root / kind / key
+        link = self.place(kind) / key
         with self.hold_one(kind, [key], stop):
             if (found := self.find(kind, key)) and is_intact(found):
                 return found
@@ -82,14 +106,7 @@ class Cache:
             return folder
 
     def size(self) -> int:
-        """Files that several environments share by hard links count once."""
-        sizes = {}
-        for folder, _, names in os.walk(self.root):
-            for name in names:
-                with contextlib.suppress(FileNotFoundError):
-                    status = os.lstat(os.path.join(folder, name))
-                    sizes[status.st_ino] = status.st_size if stat.S_ISREG(status.st_mode) else 0
-        return sum(sizes.values())
+        return size_of(self.root)
 
     @contextlib.contextmanager
     def alone(self) -> Iterator[bool]:

@@ -42,6 +42,7 @@ class Answer(BaseModel):
 
     folder: Path
     expires: datetime | None
+    lock_hash: str | None = None
 
 
 def prepare(
@@ -54,10 +55,7 @@ def prepare(
     """`vet` gets the package and version before a build, and can refuse them by raising."""
     if isinstance(target, InterpreterTarget):
         return _take_as_it_is(target, tools)
-    request = content_hash(
-        repr(replace(target, label="")), repr(adjustments), platform_name(), tools.index.identity()
-    )
-    answer_file = tools.cache.root / "requests" / f"{request}.json"
+    answer_file = _answer_file(target, adjustments, tools)
     cached = None
     with contextlib.suppress(OSError, ValueError):
         answer = Answer.model_validate_json(answer_file.read_bytes())
@@ -72,8 +70,22 @@ def prepare(
         note = f"The index could not be reached, so {target.label} may have a newer release than this."
         cached.environment.notes.append(note)
         return cached
+    prepared = _open(answer.folder)
+    answer.lock_hash = prepared.environment.lock_hash
     write_atomically(answer_file, answer.model_dump_json())
-    return _open(answer.folder)
+    return prepared
+
+
+def known_lock(target: PackageTarget | PythonTarget, adjustments: Adjustments, tools: Tools) -> str | None:
+    """The hash of the lock that this request led to, even if its environment has since been removed."""
+    with contextlib.suppress(OSError, ValueError):
+        return Answer.model_validate_json(_answer_file(target, adjustments, tools).read_bytes()).lock_hash
+    return None
+
+
+def _answer_file(target: PackageTarget | PythonTarget, adjustments: Adjustments, tools: Tools) -> Path:
+    request = repr(replace(target, label="")), repr(adjustments), platform_name(), tools.index.identity()
+    return tools.cache.place("requests") / f"{content_hash(*request)}.json"
 
 
 def _build(
@@ -89,7 +101,14 @@ def _build(
     from leakmatrix.targets.releases import choose_release
 
     if isinstance(target, PythonTarget):
-        recipe = Recipe(adjustments.requirements, [target.version], adjustments.as_of, None, adjustments.gpu)
+        recipe = Recipe(
+            adjustments.requirements,
+            [target.version],
+            adjustments.as_of,
+            None,
+            adjustments.gpu,
+            adjustments.pins,
+        )
         return Answer(folder=build_environment(recipe, tools, announce), expires=None)
 
     announce("finding the release")
@@ -99,7 +118,7 @@ def _build(
     extras = ",".join(sorted({*target.extras, *cuda.extras}))
     pin = f"{release.distribution}{extras and f'[{extras}]'}=={release.version}"
     requirements = [pin, *cuda.requirements, *adjustments.requirements]
-    recipe = Recipe(requirements, release.pythons, release.as_of, release, adjustments.gpu)
+    recipe = Recipe(requirements, release.pythons, release.as_of, release, adjustments.gpu, adjustments.pins)
     folder = build_environment(recipe, tools, announce)
     now = datetime.now(UTC)
     line_is_open = release.released is None or now.date() - release.released < LINE_CLOSES_AFTER

@@ -16,7 +16,7 @@ from leakmatrix.environments.cache import Cache
 from leakmatrix.errors import FULL_DISK_ADVICE, Interrupted, NetworkError, SetupError
 from leakmatrix.targets.index_settings import IndexSettings, without_credentials
 
-CONDA_INSTALLER = Path(__file__).with_name("conda_install.py")
+CONDA_FORGE = Path(__file__).with_name("conda_forge.py")
 LONGEST_TOOL_SECONDS = 3600
 LONGEST_QUOTE = 700
 FULL_DISK = re.compile(r"No space left|quota exceeded", re.IGNORECASE)
@@ -54,14 +54,19 @@ class Tools:
 
     def uv(self, *arguments: str | Path, stdin: str = "", variables: Mapping[str, str] | None = None) -> str:
         # A cache on the same disk as the environments lets uv share files between them.
-        options = ["--quiet", "--color=never", f"--cache-dir={self.cache.root / 'uv'}"]
+        options = ["--quiet", "--color=never", f"--cache-dir={self.cache.place('uv')}"]
         return self.run([_uv_program(), *options, *arguments], stdin=stdin, variables=variables)
 
     def uv_version(self) -> str:
         return self.run([_uv_program(), "--version"]).strip()
 
     def conda_install(self, prefix: Path, *specs: str) -> None:
-        self.run([sys.executable, "-P", CONDA_INSTALLER, prefix, self.cache.root / "conda", *specs])
+        self.run([sys.executable, "-P", CONDA_FORGE, "install", self.cache.root / "conda", prefix, *specs])
+
+    def conda_versions(self, name: str) -> list[str]:
+        return self.run(
+            [sys.executable, "-P", CONDA_FORGE, "versions", self.cache.root / "conda", name]
+        ).split()
 
     def run(
         self,

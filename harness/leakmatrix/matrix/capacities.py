@@ -8,7 +8,14 @@ from functools import partial
 import numpy as np
 
 from leakmatrix.analysis.cells import judge_cell
-from leakmatrix.analysis.filling import FEWEST_CAPACITIES, PACE_TOLERANCE, has_filled, late_pace, memories_in
+from leakmatrix.analysis.filling import (
+    FEWEST_CAPACITIES,
+    PACE_TOLERANCE,
+    has_filled,
+    is_usable,
+    late_pace,
+    memories_in,
+)
 from leakmatrix.analysis.signals import OVERHEAD_FACTOR, RESIDENT_DRIFT
 from leakmatrix.analysis.verdict import FEWEST_SECONDS, FEWEST_STEPS
 from leakmatrix.backends.protocol import Site
@@ -102,7 +109,7 @@ class _Search:
                 self._tried.add(capacity)
                 self.measure(capacity)
         cell = self.load()
-        curves = {trial.capacity: curve for trial, curve in cell.small_buffers if memories_in(curve)}
+        curves = {trial.capacity: curve for trial, curve in cell.small_buffers if is_usable(trial, curve)}
         return [curves.get(capacity) for capacity in wanted]
 
     def _better_than(self, largest: int) -> float:

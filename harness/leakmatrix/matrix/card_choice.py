@@ -32,7 +32,7 @@ def find_cards(
     if docker and docker.engine.is_remote:
         images = [target for target in targets if isinstance(target, ImageTarget)]
         remote = allowed_cards(docker.list_cards(images[0] if images else None), names)
-        if len(placement.contained) == len(cases) * len(targets):
+        if all(placement.contains(case, target) for case in cases for target in targets):
             return Cards([], remote, bool(names))
     else:
         remote = None

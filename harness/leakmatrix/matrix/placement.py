@@ -20,9 +20,14 @@ Say = Callable[[str], None]
 @dataclass(frozen=True)
 class Placement:
     docker: "DockerBackend | None" = None
-    # The cells for containers, by case name and target label.
-    contained: frozenset[tuple[str, str]] = field(default_factory=frozenset)
+    # The cases, by name, that go into containers on any target that we build.
+    movable: frozenset[str] = field(default_factory=frozenset)
     may_run_locally: bool = True
+
+    def contains(self, case: Case, target: Target | None = None) -> bool:
+        return isinstance(target, ImageTarget) or (
+            case.name in self.movable and not isinstance(target, InterpreterTarget)
+        )
 
     def capacity(self) -> tuple[int, int]:
         """The memory and cores that every machine which may get a cell can give."""
@@ -54,23 +59,23 @@ def place(
     movable = [case for case in cases if is_forced or case.is_builtin]
     if movable and interpreters:
         say(f"Running locally on {interpreters[0].label}: an existing interpreter cannot go into an image.")
-    contained = {(case.name, target.label) for case in cases for target in images}
+    moved: set[str] = set()
     docker = _connect(cases, options, tools, say) if images else None
     if movable and buildable:
         try:
             docker = docker or _connect(movable, options, tools, say)
             docker.check_base()
-            contained |= {(case.name, target.label) for case in movable for target in buildable}
+            moved = {case.name for case in movable}
         except LeakmatrixError as error:
             # A base that the user named is input like any other.
             if is_forced or isinstance(error, Interrupted) or (options.base_image and docker):
                 raise
             say(f"Running locally. {error}")
-    if not (docker and contained):
+    if not (docker and (images or moved)):
         return Placement()
     if not docker.engine.limits_memory:
         say("The Docker engine cannot limit memory and swap, so only the probe's polling holds the limit.")
-    return Placement(docker, frozenset(contained), may_run_locally=not is_forced and images != list(targets))
+    return Placement(docker, frozenset(moved), may_run_locally=not is_forced and images != list(targets))
 
 
 def _refuse_contradictions(

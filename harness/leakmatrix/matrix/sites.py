@@ -1,9 +1,10 @@
 """Gets each target ready wherever its cells will run, with the cards that it can use there."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from leakmatrix.backends import local
 from leakmatrix.backends.protocol import Site
@@ -26,6 +27,8 @@ class Ready:
     site: Site
     # Empty without --gpu.
     cards: Sequence[Card]
+    # Where the environment lies, if we built it.
+    folder: Path | None
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class SiteOpener:
         try:
             if self.tools.stop.is_set():
                 raise Interrupted
-            sites = self._open_sites(target, adjustments, cases, announce)
+            sites, folder = self._open_sites(target, adjustments, cases, announce)
         except (LeakmatrixError, OSError) as error:
             self.observer.target_failed(target.label)
             failure = SetupError(describe_os_error(error)) if isinstance(error, OSError) else error
@@ -74,7 +77,7 @@ class SiteOpener:
                 )
             cards = self.cards if applies else None
             try:
-                outcomes[case.name] = Ready(site, finder.find(cards, site, case) if cards else [])
+                outcomes[case.name] = Ready(site, finder.find(cards, site, case) if cards else [], folder)
             except LeakmatrixError as error:
                 outcomes[case.name] = error
         self.observer.target_ready(target.label, [site.setting for site in sites.values()])
@@ -82,24 +85,28 @@ class SiteOpener:
 
     def _open_sites(
         self, target: Target, adjustments: Adjustments, cases: Sequence[Case], announce: Callable[[str], None]
-    ) -> dict[str, Site]:
+    ) -> tuple[dict[str, Site], Path | None]:
         docker = self.placement.docker
         names = [case.name for case in cases]
         if isinstance(target, ImageTarget):
             assert docker is not None
-            return dict.fromkeys(names, docker.open_image(target, announce))
+            return dict.fromkeys(names, docker.open_image(target, announce)), None
         prepared = prepare(target, adjustments, self.tools, announce, self._refuse_unusable)
         sites: dict[str, Site] = dict.fromkeys(names, local.open_environment(prepared))
-        if docker and (
-            contained := [name for name in names if (name, target.label) in self.placement.contained]
-        ):
+        if docker and (contained := [case.name for case in cases if self.placement.contains(case, target)]):
             try:
                 sites |= dict.fromkeys(contained, docker.open_environment(prepared, announce))
             except (InputError, SetupError) as error:
                 if not self.placement.may_run_locally or (self.cards and not self.cards.here):
                     raise
                 self.observer.notice(f"Running {target.label} locally. {error}")
-        return sites
+        return sites, prepared.folder
+
+    def discard_images(self, outcomes: Mapping[str, Ready | LeakmatrixError]) -> None:
+        settings = [outcome.site.setting for outcome in outcomes.values() if isinstance(outcome, Ready)]
+        for image in {setting.container.image for setting in settings if setting.container}:
+            assert self.placement.docker is not None
+            self.placement.docker.discard(image)
 
     def _refuse_unusable(self, package: str, version: str) -> None:
         """Before gigabytes are downloaded."""

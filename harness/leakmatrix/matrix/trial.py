@@ -38,7 +38,13 @@ class TrialRunner:
         setting = site.setting
         trial = Trial(
             number=len(cell.trials) + 1,
-            role="capacity" if capacity else "repeat" if cell.trials else "measurement",
+            role="capacity"
+            if capacity
+            else "repeat"
+            if cell.trials
+            else "crossed"
+            if cell.crossing
+            else "measurement",
             capacity=capacity,
             overrides=variant.overrides,
             max_steps=variant.max_steps,
@@ -80,6 +86,7 @@ class TrialRunner:
                         log.write(event["text"])
                     case {"event": "sample", "sample": sample}:
                         rows.writerow({name: value and round(value, 6) for name, value in sample.items()})
+                        trial.peak_bytes = event["peak_bytes"]
                         memory_by_step[sample["step"]] = _held(sample)
                         memory = sample["anon_bytes"] + sample["children_anon_bytes"]
                         self.observer.cell_sampled(cell, sample["step"], memory)

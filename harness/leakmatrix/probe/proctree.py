@@ -72,6 +72,10 @@ def quick_anonymous(pid: int) -> int:
     return sum(sizes.get(name, 0) for name in (b"RssAnon", b"RssShmem", b"VmSwap"))
 
 
+def peak_resident(pid: int) -> Optional[int]:
+    return _sizes(f"/proc/{pid}/status").get(b"VmHWM")
+
+
 def proportional_anonymous(pid: int) -> int:
     """Exact, and adds up over a tree, but costs about 20 ms a gigabyte. Needs Linux 5.3."""
     sizes = _sizes(f"/proc/{pid}/smaps_rollup")

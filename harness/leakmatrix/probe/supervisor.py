@@ -183,7 +183,8 @@ class Supervisor:
         sample["cpu_seconds"] = max(0.0, sample["cpu_seconds"] + children_cpu - self._children_cpu_at_start)
         # No memory at all means that the case died while it was being read.
         if sample["anon_bytes"]:
-            self._outbox.send({"event": "sample", "sample": sample})
+            peak = proctree.peak_resident(self._case.pid)
+            self._outbox.send({"event": "sample", "sample": sample, "peak_bytes": peak})
 
     def _add_gpu(self, sample: Dict[str, Any], children: List[int]) -> None:
         on_gpu, has_context = sample.pop("on_gpu"), sample.pop("has_context")

@@ -36,6 +36,8 @@ def _version_order(record: Cell) -> tuple[bool, str, Version]:
     """Targets with no release of their own come last, in the order given."""
     environment = record.environment
     try:
+        if record.release:
+            return False, record.target.partition("==")[0], Version(record.release)
         if environment and environment.package:
             return False, environment.package, Version(environment.version)
     except InvalidVersion:

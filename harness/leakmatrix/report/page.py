@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from leakmatrix.report import grid
+from leakmatrix.report import grid, history
 from leakmatrix.report.charts import draw_case
 from leakmatrix.report.findings import describe_case, describe_change
 from leakmatrix.report.summary import JudgedRun
@@ -30,10 +30,18 @@ def render_page(run: JudgedRun) -> str:
         paragraphs=_paragraphs,
         findings=describe_case,
         change=describe_change,
+        advice=history.advice,
+        gaps=history.gaps,
+        left_out=history.left_out,
+        rows=history.rows,
+        draw_timeline=history.draw_timeline,
         command=shlex.join,
         tail=lambda log: log[-LOG_TAIL_CHARACTERS:],
     )
     arranged = grid.arrange(run.cells)
+    # A history has too many releases for one chart, so each stretch of them is drawn once.
+    typical = [row.cell for timeline in run.timelines for row in history.rows(timeline)]
+    drawn = grid.arrange(typical) if run.timelines else arranged
     records = [cell.stored.record for cell in run.cells]
     trials = [trial for record in records for trial in record.trials]
     # A container names another platform than its machine does.
@@ -42,7 +50,7 @@ def render_page(run: JudgedRun) -> str:
     return templates.get_template("report.html.j2").render(
         run=run,
         grid=arranged,
-        charts={case: draw_case(rows, arranged.targets) for case, rows in arranged.cases.items()},
+        charts={case: draw_case(rows, drawn.targets) for case, rows in drawn.cases.items()},
         environments={record.environment.lock_hash: record for record in records if record.environment},
         containers={
             (record.environment.lock_hash, record.container.image_id): record.container

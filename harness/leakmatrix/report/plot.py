@@ -20,6 +20,7 @@ STYLES = {
     "limit": {"stroke": "#555", "stroke-dasharray": "none", "stroke-width": "1"},
 }
 LEFT, RIGHT, TOP, BOTTOM = 82, 396, 12, 218
+WIDE_RIGHT = 792
 LONGEST_LABEL = 48
 
 
@@ -32,7 +33,7 @@ class Line:
     y: Series
     is_cut_short: bool = False
     # Where dashes must tell a projection from a measurement, and so cannot tell columns apart.
-    style: Literal["solid", "projected", "limit"] | None = None
+    style: Literal["solid", "projected", "limit", "dots"] | None = None
 
 
 @dataclass(frozen=True)
@@ -49,16 +50,17 @@ class Scale:
     name: Callable[[float], str]
     is_whole: bool = True
     is_log: bool = False
+    most_gaps: int = 5
 
     def ticks(self) -> list[float]:
-        """Up to six round numbers."""
+        """Round numbers."""
         if self.is_log:
             powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
             factors = (1, 2, 5) if self.high < 50 * self.low else (1,)
             marks = [factor * 10.0**power for power in powers for factor in factors]
             marks = [mark for mark in marks if self.low <= mark <= self.high]
             return marks[:: 1 + len(marks) // 7]
-        rough = max((self.high - self.low) / 5, 1 if self.is_whole else 1e-9)
+        rough = max((self.high - self.low) / self.most_gaps, 1 if self.is_whole else 1e-9)
         power = 10 ** math.floor(math.log10(rough))
         gap = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         return [gap * index for index in range(math.ceil(self.low / gap), math.floor(self.high / gap) + 1)]
@@ -70,8 +72,9 @@ class Scale:
         return [round(float(spot), 1) for spot in np.interp(values, ends, [first, last])]
 
 
-def chart(title: str, lines: Sequence[Line], x: Scale, y: Scale) -> Chart:
-    return Chart(title, "data:image/svg+xml;base64," + base64.b64encode(_plot(lines, x, y).encode()).decode())
+def chart(title: str, lines: Sequence[Line], x: Scale, y: Scale, *, is_wide: bool = False) -> Chart:
+    image = _plot(lines, x, y, WIDE_RIGHT if is_wide else RIGHT)
+    return Chart(title, "data:image/svg+xml;base64," + base64.b64encode(image.encode()).decode())
 
 
 def _stroke(line: Line) -> dict[str, object]:
@@ -82,27 +85,28 @@ def _stroke(line: Line) -> dict[str, object]:
     return {**by_column, **STYLES.get(line.style or "", {})}
 
 
-def _plot(lines: Sequence[Line], x: Scale, y: Scale) -> str:
+def _plot(lines: Sequence[Line], x: Scale, y: Scale, right: int) -> str:
     drawn = [
         {
             "label": "".join(
                 letter if letter.isprintable() else "?" for letter in line.label[-LONGEST_LABEL:]
             ),
             "stroke": _stroke(line),
-            "points": list(zip(x.place(line.x, LEFT, RIGHT), y.place(line.y, BOTTOM, TOP), strict=True)),
+            "points": list(zip(x.place(line.x, LEFT, right), y.place(line.y, BOTTOM, TOP), strict=True)),
+            "is_dots": line.style == "dots",
             "is_cut_short": line.is_cut_short,
         }
         for line in lines
     ]
     return templates.get_template("chart.svg.j2").render(
         lines=drawn,
-        legend=list({line["label"]: line for line in drawn}.values()),
+        legend=list({line["label"]: line for line in drawn if line["label"]}.values()),
         x_title=x.title,
         y_title=y.title,
-        x_ticks=zip(x.place(x.ticks(), LEFT, RIGHT), map(x.name, x.ticks()), strict=True),
+        x_ticks=zip(x.place(x.ticks(), LEFT, right), map(x.name, x.ticks()), strict=True),
         y_ticks=zip(y.place(y.ticks(), BOTTOM, TOP), map(y.name, y.ticks()), strict=True),
         left=LEFT,
-        right=RIGHT,
+        right=right,
         top=TOP,
         bottom=BOTTOM,
     )

@@ -9,6 +9,9 @@ from leakmatrix.analysis.filling import memory_in
 from leakmatrix.analysis.forecast import Forecast
 from leakmatrix.analysis.gpu import driver_witness, late_rate, witness
 from leakmatrix.analysis.judgement import Judgement
+from leakmatrix.analysis.timeline import Timeline, find_timelines
+from leakmatrix.report.boundaries import Boundary, find_boundaries
+from leakmatrix.report.history import summarise_timeline
 from leakmatrix.runs.curves import is_empty
 from leakmatrix.runs.records import FORMAT, Manifest, Run
 
@@ -18,18 +21,43 @@ class JudgedRun:
     manifest: Manifest
     cells: list[JudgedCell]
     changes: list[Change]
+    # Only in a history. Its crossed environments are no release's own, so they stay out of `cells`.
+    timelines: list[Timeline]
+    crossed: list[JudgedCell]
+
+    def boundaries(self, timeline: Timeline) -> list[Boundary]:
+        return find_boundaries(timeline, self.changes, self.crossed)
 
 
 def judge_run(run: Run) -> JudgedRun:
-    cells = [judge_cell(cell, run.manifest.thresholds, run.manifest.budget) for cell in run.cells]
-    return JudgedRun(run.manifest, cells, find_changes(cells))
+    judged = [judge_cell(cell, run.manifest.thresholds, run.manifest.budget) for cell in run.cells]
+    cells = [cell for cell in judged if not cell.stored.record.crossing]
+    crossed = [cell for cell in judged if cell.stored.record.crossing]
+    return JudgedRun(
+        run.manifest, cells, find_changes(cells), find_timelines(run.manifest.history, cells), crossed
+    )
 
 
 def summarise(run: JudgedRun) -> dict[str, Any]:
+    boundaries = {
+        id(found.change): found.summary() for timeline in run.timelines for found in run.boundaries(timeline)
+    }
     return {
         "format": FORMAT,
         "cells": [_summarise_cell(cell) for cell in run.cells],
-        "changes": [_summarise_change(change) for change in run.changes],
+        "changes": [_summarise_change(change) | boundaries.get(id(change), {}) for change in run.changes],
+        "history": _summarise_history(run),
+    }
+
+
+def _summarise_history(run: JudgedRun) -> dict[str, Any] | None:
+    if (history := run.manifest.history) is None:
+        return None
+    return {
+        **history.model_dump(exclude={"is_finished"}),
+        "finished": history.is_finished,
+        "cases": list(map(summarise_timeline, run.timelines)),
+        "crossed_cells": list(map(_summarise_cell, run.crossed)),
     }
 
 
@@ -46,6 +74,7 @@ def _summarise_cell(cell: JudgedCell) -> dict[str, Any]:
         "target": record.target,
         "version": record.version,
         "backend": record.backend,
+        "reused": record.reused,
         "status": record.ending()[0],
         **summarise_judgement(judgement),
         "live_bytes_per_step": _live_rate(cell),
@@ -71,13 +100,14 @@ def _live_rate(cell: JudgedCell) -> float | None:
 
 
 def _summarise_forecast(forecast: Forecast) -> dict[str, Any]:
-    exhaustion = None if forecast.fits else forecast.exhaustion
+    exhaustion = forecast.exhaustion
     return {
         "constant": forecast.capacity.name,
         "capacity": forecast.capacity.value,
         "measured_capacities": forecast.line.capacities,
         "memory": "gpu" if forecast.line.on_gpu else "host",
         "bytes_per_item": rounded(forecast.line.item),
+        "peak_bytes_per_item": rounded(forecast.line.item + forecast.line.passing),
         "interval": list(map(round, forecast.interval)),
         "filling_bytes_per_step": rounded(forecast.pace) if forecast.full_step else None,
         "full_at_step": forecast.full_step and round(forecast.full_step),

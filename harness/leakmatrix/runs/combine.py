@@ -1,12 +1,10 @@
 """Copies the cells of several runs into one new run, to compare them."""
 
-import shutil
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from leakmatrix import __version__
-from leakmatrix.files import write_atomically
 from leakmatrix.runs.folder import RunFolder
 from leakmatrix.runs.records import cell_id
 
@@ -22,10 +20,9 @@ def combine(sources: Sequence[RunFolder], destination: RunFolder) -> None:
             if uses[record.target] > 1:
                 record.target = f"{record.target}, run {number}"
                 record.id = cell_id(record.case, record.variant, record.target)
-            shutil.copytree(source.cell(cell.record.id), destination.cell(record.id))
-            destination.save_cell(record)
-            if record.environment and cell.lock is not None:
-                write_atomically(destination.lock(record.environment.lock_hash), cell.lock)
+            destination.add_cell(source, cell, record)
             ids.append(record.id)
     update = {"leakmatrix": __version__, "created": datetime.now(UTC), "cells": ids}
+    if len(runs) > 1:
+        update["history"] = None
     destination.save_manifest(runs[0].manifest.model_copy(update=update))

@@ -3,7 +3,8 @@
 import contextlib
 import itertools
 import json
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
@@ -33,14 +34,15 @@ class RunFolder:
 
     @classmethod
     @contextlib.contextmanager
-    def claim(cls, out: Path | None) -> Iterator[Self]:
+    def claim(cls, out: Path | None, resumes: Callable[[Manifest], bool] | None = None) -> Iterator[Self]:
         """A folder for a new run. Nothing is overwritten, and a folder left empty is removed again."""
         try:
             is_new = out is None or not out.exists()
             path = out or _new_dated_folder()
-            if taken := [name for name in OUR_NAMES if (path / name).exists()]:
+            taken = [name for name in OUR_NAMES if (path / name).exists()]
+            if taken and not (resumes and "run.json" in taken and resumes(cls(path).load_manifest())):
                 raise InputError(f"{path} already holds {taken[0]}. Give --out another folder, or remove it.")
-            (path / "cells").mkdir(parents=True)
+            (path / "cells").mkdir(parents=True, exist_ok=bool(taken))
         except OSError as error:
             raise InputError(f"Cannot make the run's folder: {describe_os_error(error)}") from error
         try:
@@ -78,12 +80,22 @@ class RunFolder:
     def save_cell(self, cell: Cell) -> None:
         write_atomically(self.cell(cell.id) / "cell.json", cell.model_dump_json(indent=1))
 
+    def add_cell(self, source: "RunFolder", stored: StoredCell, record: Cell) -> None:
+        """Copies a cell of another folder, under a record that may rename it."""
+        shutil.copytree(source.cell(stored.record.id), self.cell(record.id), dirs_exist_ok=True)
+        self.save_cell(record)
+        if record.environment and stored.lock is not None:
+            write_atomically(self.lock(record.environment.lock_hash), stored.lock)
+
     def load(self) -> Run:
+        manifest = self.load_manifest()
+        return Run(manifest, [self.load_cell(cell_id) for cell_id in manifest.cells])
+
+    def load_manifest(self) -> Manifest:
         if not self.manifest.is_file():
             raise InputError(f"{self.path} is not a run: it has no run.json. Try results/latest.")
         _refuse_newer_format(self.manifest)
-        manifest = _load_record(Manifest, self.manifest)
-        return Run(manifest, [self.load_cell(cell_id) for cell_id in manifest.cells])
+        return _load_record(Manifest, self.manifest)
 
     def load_cell(self, cell_id: str) -> StoredCell:
         cell = _load_record(Cell, self.cell(cell_id) / "cell.json")

@@ -100,9 +100,27 @@ class Capacity(BaseModel):
     value: int
 
 
+class Crossing(BaseModel):
+    """The older release's environment, with the names in `moved` at the newer one's versions."""
+
+    older: str
+    newer: str
+    moved: list[str]
+    attempt: int = 0
+
+
+class History(BaseModel):
+    package: str
+    range: str
+    releases: list[str]
+    # The others in the range, and why.
+    left_out: dict[str, str]
+    is_finished: bool = False
+
+
 class Trial(BaseModel):
     number: int
-    role: Literal["measurement", "repeat", "capacity"]
+    role: Literal["measurement", "repeat", "capacity", "crossed"]
     # The small buffer that a trial in the role "capacity" had.
     capacity: int | None = None
     overrides: dict[str, str]
@@ -122,6 +140,8 @@ class Trial(BaseModel):
     status: Status = "skipped"
     detail: str | None = "The run ended before this trial did."
     gpu_exhausted: bool = False
+    # The most that the main process ever had resident, also between samples.
+    peak_bytes: int | None = None
     exit_code: int | None = None
     seconds: float | None = None
     huge_pages_disabled: bool | None = None
@@ -152,6 +172,10 @@ class Cell(BaseModel):
     environment: Environment | None = None
     container: Container | None = None
     trials: list[Trial] = []
+    # In a history: which release this is, and whether an earlier history measured it.
+    release: str | None = None
+    crossing: Crossing | None = None
+    reused: bool = False
     # Whether the target has what the case needs.
     applies: bool = True
     # Why there are no trials, where there are none.
@@ -160,7 +184,7 @@ class Cell(BaseModel):
 
     @property
     def version(self) -> str | None:
-        return self.environment.version if self.environment else None
+        return self.environment.version if self.environment else self.release
 
     @property
     def is_by_time(self) -> bool:
@@ -183,6 +207,7 @@ class Manifest(BaseModel):
     thresholds: Thresholds
     # What forecasts are held against, in place of the machine's or the card's memory.
     budget: int | None = None
+    history: History | None = None
     cells: list[str]
 
 

@@ -83,6 +83,17 @@ def choose_release(
     return Release(distribution, version, released, as_of, pythons, cuda)
 
 
+def why_not_installable(files: list[DistributionPackage], adjustments: Adjustments) -> str:
+    """Empty where nothing is known to stand in the way."""
+    usable = [file for file in files if _fits(file, adjustments.python)]
+    if not usable:
+        return (
+            f"no wheel for Python {adjustments.python}" if adjustments.python else "no wheel for this machine"
+        )
+    released = _first_upload(usable)
+    return "newer than --as-of" if adjustments.as_of and released and released > adjustments.as_of else ""
+
+
 def _own_date(released: date, adjustments: Adjustments, list_releases: Callable[[str], Releases]) -> date:
     """Shortly after the release, or after an extra requirement could first be met if that is later."""
     days = [released]

@@ -54,6 +54,16 @@ Target = PackageTarget | PythonTarget | InterpreterTarget | ImageTarget
 
 
 @dataclass(frozen=True)
+class Pins:
+    """Versions from another lock, for whichever of those packages turn out to be needed."""
+
+    requirements: tuple[str, ...]
+    # Even against what a package asks for.
+    are_forced: bool
+    wheels_only: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Adjustments:
     requirements: tuple[str, ...] = ()
     python: str | None = None
@@ -61,10 +71,16 @@ class Adjustments:
     gpu: bool = False
     # A script's `requires-python`.
     wanted_python: str = ""
+    pins: Pins | None = None
 
 
 def parse_targets(texts: Sequence[str], adjustments: Adjustments) -> list[Target]:
     targets = [parse_target(text) for text in dict.fromkeys(texts)]
+    refuse_contradictions(targets, adjustments)
+    return targets
+
+
+def refuse_contradictions(targets: Sequence[Target], adjustments: Adjustments) -> None:
     for target in targets:
         if isinstance(target, InterpreterTarget | ImageTarget) and adjustments != Adjustments(
             gpu=adjustments.gpu
@@ -75,7 +91,6 @@ def parse_targets(texts: Sequence[str], adjustments: Adjustments) -> list[Target
             )
         if isinstance(target, PythonTarget) and adjustments.python:
             raise InputError(f"{target.label} already names a Python. Leave out --python.")
-    return targets
 
 
 def parse_target(text: str) -> Target:

@@ -1,5 +1,6 @@
 """A run's use of the engine: what it needs checked first, and a site for each target."""
 
+import contextlib
 import json
 import os
 import platform
@@ -9,10 +10,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from docker.errors import APIError
+
 from leakmatrix.backends.docker import archives, containers, environment_images, images
-from leakmatrix.backends.docker.engine import Engine, EngineError, EngineRefused, connect
+from leakmatrix.backends.docker.engine import SLOW_ANSWER_SECONDS, Engine, EngineError, EngineRefused, connect
 from leakmatrix.backends.docker.site import ContainerSite
-from leakmatrix.backends.docker.volumes import get_environment_volume
+from leakmatrix.backends.docker.volumes import get_environment_volume, volume_name
 from leakmatrix.backends.docker.workspace import pack_workspace
 from leakmatrix.backends.options import Backend, DockerOptions
 from leakmatrix.backends.protocol import Setting
@@ -33,7 +36,7 @@ class DockerBackend:
     def __init__(
         self, options: DockerOptions, scripts: Sequence[Path], tools: Tools, announce: Callable[[str], None]
     ) -> None:
-        self._options, self._tools, self._announce = options, tools, announce
+        self.options, self._tools, self._announce = options, tools, announce
         real_paths = {script.resolve() for script in scripts}
         self._workspaces = {str(script): pack_workspace(script, options.includes) for script in real_paths}
         self.engine = Engine.find()
@@ -41,7 +44,7 @@ class DockerBackend:
 
     def base(self) -> images.Image:
         if self._base is None:
-            base = images.get_base(self._options.base_image, self._announce, self._tools.stop)
+            base = images.get_base(self.options.base_image, self._announce, self._tools.stop)
             ours = ARCHITECTURES.get(platform.machine(), platform.machine())
             for subject, theirs in (("The Docker engine", self.engine), (f"The image {base.name}", base)):
                 if theirs.architecture != ours:
@@ -56,7 +59,7 @@ class DockerBackend:
         self._check_gpu_runtime(self.base())
 
     def _check_gpu_runtime(self, image: images.Image) -> None:
-        if self._options.gpu:
+        if self.options.gpu:
             run_with_gpus(self.engine, image.id, ["true"], self._tools.stop)
 
     def open_environment(self, prepared: Prepared, announce: Callable[[str], None]) -> ContainerSite:
@@ -69,6 +72,13 @@ class DockerBackend:
             if self.engine.uses_fuse
             else site
         )
+
+    def discard(self, image: str) -> None:
+        """Takes our tag off. What the engine will not remove now is left for `clean`."""
+        with contextlib.suppress(EngineError), connect(SLOW_ANSWER_SECONDS) as api:
+            with contextlib.suppress(APIError):
+                api.remove_volume(volume_name(image))
+            api.remove_image(image)
 
     def open_image(self, target: ImageTarget, announce: Callable[[str], None]) -> ContainerSite:
         image = images.get_image(target.image, "Check its name and tag.", announce, self._tools.stop)
@@ -91,7 +101,7 @@ class DockerBackend:
             image=image.name,
             image_id=image.id,
             base=base.name if base else None,
-            network=self._options.network,
+            network=self.options.network,
         )
         setting = Setting(
             Backend.DOCKER, environment, lock, self.engine.host, image.variables | passed, container

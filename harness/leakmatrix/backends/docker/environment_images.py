@@ -47,7 +47,9 @@ def get_environment_image(
             "Use --backend local, or a Python that uv or conda-forge can supply."
         )
     content = content_hash(LAYOUT, base.id, prepared.lock)
-    tag = f"{content}-{user_suffix(tools.cache)}"
+    # A history removes its tags as it goes, so it has its own.
+    annex = f"history{tools.cache.annex.name}-" if tools.cache.annex else ""
+    tag = f"{content}-{annex}{user_suffix(tools.cache)}"
     with tools.cache.hold_one("images", [content], tools.stop), connect(SLOW_ANSWER_SECONDS) as api:
         if not (image := find_image(api, f"{REPOSITORY}:{tag}")):
             if same := api.images(quiet=True, filters={"reference": f"{REPOSITORY}:{content}-*"}):

@@ -22,9 +22,13 @@ from leakmatrix.environments.tools import Tools
 ATTEMPT = "leakmatrix.attempt"
 
 
+def volume_name(image: str) -> str:
+    return image.replace(":", "-")
+
+
 def get_environment_volume(image: Image, tools: Tools) -> Mount | None:
     """None if it cannot be made. The image alone does the same, more slowly."""
-    name, receipts = image.name.replace(":", "-"), tools.cache.root / "volumes"
+    name, receipts = volume_name(image.name), tools.cache.root / "volumes"
     mount, attempt = Mount(str(PREFIX), name, read_only=True), secrets.token_hex(8)
     with tools.cache.hold_one(receipts.name, [name], tools.stop):
         with connect(SLOW_ANSWER_SECONDS) as api:

@@ -4,19 +4,16 @@ Each keeps its absolute path, so that the script finds it just as it would outsi
 """
 
 import os
-import re
-import stat
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from leakmatrix.backends.docker import archives
-from leakmatrix.cases.imports import imported_names
+from leakmatrix.cases.siblings import sibling_modules, walk
 from leakmatrix.errors import InputError
 from leakmatrix.units import MIB, format_limit
 
 MOST_BYTES = 256 * MIB
 MOST_ENTRIES = 20_000
-MODULE = re.compile(r"\w+\.py|\w+(\.[\w-]+)?\.so")
 # A container mounts its own over these.
 HIDDEN = (Path("/dev"), Path("/proc"), Path("/sys"))
 
@@ -39,9 +36,9 @@ def pack_workspace(script: Path, includes: Sequence[Path]) -> bytes:
 def _wanted(script: Path, includes: Sequence[Path]) -> Iterator[Path]:
     yield Path.cwd()
     yield script
-    yield from _sibling_modules(script)
+    yield from sibling_modules(script)
     for include in includes:
-        yield from _walk(Path(os.path.abspath(include)))
+        yield from walk(Path(os.path.abspath(include)))
 
 
 def _within_limits(paths: Iterable[Path]) -> list[Path]:
@@ -64,36 +61,3 @@ def _within_limits(paths: Iterable[Path]) -> list[Path]:
                 "Include less, or use --backend local, where nothing is copied."
             )
     return sorted(taken)
-
-
-def _walk(path: Path, above: frozenset[Path] = frozenset(), *, modules_only: bool = False) -> Iterator[Path]:
-    """Follows links, since what they point to would be missing. Sockets and the like are left out."""
-    mode = path.stat().st_mode
-    if stat.S_ISREG(mode):
-        yield path
-    elif stat.S_ISDIR(mode) and (real := path.resolve()) not in above:
-        if not modules_only:
-            yield path
-        for child in sorted(filter(Path.exists, path.iterdir())):
-            if not modules_only or _may_be_imported(child):
-                yield from _walk(child, above | {real}, modules_only=modules_only)
-
-
-def _may_be_imported(path: Path) -> bool:
-    is_named_so = path.name.isidentifier() if os.path.isdir(path) else MODULE.fullmatch(path.name)
-    return bool(is_named_so) and os.access(path, os.R_OK)
-
-
-def _sibling_modules(script: Path) -> Iterator[Path]:
-    """Modules and packages beside the script, and any other folder there that one of them imports."""
-    siblings = {path.name: path for path in script.parent.iterdir() if _may_be_imported(path)}
-    pending = [script]
-    pending += [path for path in siblings.values() if path.is_file() or os.path.isfile(path / "__init__.py")]
-    for root in pending:
-        for module in _walk(root, modules_only=True):
-            yield module
-            if module == script or module.suffix == ".py":
-                names = imported_names(module.read_text(encoding="utf-8-sig", errors="replace"))
-                pending += [
-                    siblings[name] for name in names & siblings.keys() if siblings[name] not in pending
-                ]

@@ -1,0 +1,45 @@
+"""The modules that lie beside a script."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from leakmatrix.cases.imports import imported_names
+
+MODULE = re.compile(r"\w+\.py|\w+(\.[\w-]+)?\.so")
+
+
+def walk(path: Path, above: frozenset[Path] = frozenset(), *, modules_only: bool = False) -> Iterator[Path]:
+    """Follows links, since what they point to would be missing. Sockets and the like are left out."""
+    mode = path.stat().st_mode
+    if stat.S_ISREG(mode):
+        yield path
+    elif stat.S_ISDIR(mode) and (real := path.resolve()) not in above:
+        if not modules_only:
+            yield path
+        for child in sorted(filter(Path.exists, path.iterdir())):
+            if not modules_only or _may_be_imported(child):
+                yield from walk(child, above | {real}, modules_only=modules_only)
+
+
+def _may_be_imported(path: Path) -> bool:
+    is_named_so = path.name.isidentifier() if os.path.isdir(path) else MODULE.fullmatch(path.name)
+    return bool(is_named_so) and os.access(path, os.R_OK)
+
+
+def sibling_modules(script: Path, *, only_imported: bool = False) -> Iterator[Path]:
+    """Modules and packages beside the script, and any other folder there that one of them imports."""
+    siblings = list(filter(_may_be_imported, script.parent.iterdir()))
+    pending = [script]
+    if not only_imported:
+        pending += [path for path in siblings if path.is_file() or os.path.isfile(path / "__init__.py")]
+    for root in pending:
+        for module in walk(root, modules_only=True):
+            yield module
+            if module == script or module.suffix == ".py":
+                names = imported_names(module.read_text(encoding="utf-8-sig", errors="replace"))
+                pending += [
+                    path for path in siblings if path.name.partition(".")[0] in names and path not in pending
+                ]

@@ -1,0 +1,1 @@
+"""Chooses which releases to measure, until each change lies between two adjacent ones."""

@@ -1,0 +1,74 @@
+"""Keeps a history's environments within a disk budget. They lie in an annex that no other run uses."""
+
+import contextlib
+import os
+import shutil
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from leakmatrix.environments.cache import Cache, size_of
+from leakmatrix.errors import Interrupted
+from leakmatrix.units import GIB
+
+DEFAULT_BUDGET = 20 * GIB
+# Making room costs the shared downloads, so it makes plenty.
+ROOM_MADE = 0.3
+
+Opened = TypeVar("Opened")
+
+
+def default_budget(cache: Cache) -> int:
+    return min(
+        DEFAULT_BUDGET, (shutil.disk_usage(cache.root).free + size_of(cache.place("environments"))) // 2
+    )
+
+
+class Disk:
+    def __init__(self, cache: Cache, budget: int, stop: threading.Event) -> None:
+        self._environments, self._downloads = cache.place("environments"), cache.place("uv")
+        self._budget, self._stop = budget, stop
+        self._building = threading.Lock()
+        self._in_use: list[Path] = []
+        self._largest = 0
+
+    @contextlib.contextmanager
+    def holding(
+        self, build: Callable[[], Opened], folders: Callable[[Opened], set[Path]]
+    ) -> Iterator[Opened]:
+        """Builds one at a time, once there is room for the largest so far or nothing else is in use."""
+        with self._building:
+            while not self._make_room(self._largest) and self._in_use:
+                if self._stop.wait(0.2):
+                    raise Interrupted
+            opened = build()
+            held = folders(opened)
+            self._in_use.extend(held)
+            for folder in held:
+                os.utime(folder)
+                self._largest = max(self._largest, size_of(folder))
+        try:
+            yield opened
+        finally:
+            for folder in held:
+                self._in_use.remove(folder)
+
+    def trim(self) -> None:
+        with self._building:
+            self._make_room(0)
+
+    def _make_room(self, needed: int) -> bool:
+        if size_of(self._environments, self._downloads) + needed <= self._budget:
+            return True
+        # Its files are hard links to the environments', and would outlast them.
+        shutil.rmtree(self._downloads, ignore_errors=True)
+        folders = [path for path in self._environments.glob("*+*") if path.resolve() not in self._in_use]
+        used = size_of(self._environments)
+        for folder in sorted(folders, key=lambda path: path.stat().st_mtime):
+            if used + needed <= (1 - ROOM_MADE) * self._budget:
+                break
+            folder.with_name(folder.name.partition("+")[0]).unlink(missing_ok=True)
+            shutil.rmtree(folder)
+            used = size_of(self._environments)
+        return used + needed <= self._budget

@@ -1,0 +1,83 @@
+"""Finished cells, kept in the cache under everything that could change their result."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from leakmatrix import __version__
+from leakmatrix.backends.protocol import PROBE
+from leakmatrix.cases.siblings import sibling_modules
+from leakmatrix.environments.cache import Cache
+from leakmatrix.errors import InputError
+from leakmatrix.files import content_hash
+from leakmatrix.host import describe_host
+from leakmatrix.matrix.plan import Variant
+from leakmatrix.matrix.request import Request
+from leakmatrix.runs.folder import RunFolder
+from leakmatrix.runs.records import MEMORY_VARIABLES, Cell, StoredCell
+
+FINAL_STATUSES = ("ok", "memory_limit", "timeout")
+
+
+def settings_hash(variant: Variant, request: Request) -> str:
+    """All but the lock."""
+    case, docker = variant.case, request.placement.docker
+    files = sorted(PROBE.glob("*.py"))
+    place: list[object] = [describe_host()]
+    if not case.is_builtin:
+        files += sorted(set(sibling_modules(case.path, only_imported=True)) - {case.path})
+        place += [case.path, Path.cwd()]
+    if docker and request.placement.contains(case):
+        place += [docker.engine.host, docker.base().id, docker.options]
+    if request.cards:
+        place += sorted({(card.name, card.driver) for card in (*request.cards.here, *request.cards.engine)})
+    settings = (
+        variant.max_steps,
+        variant.step_plan.first,
+        variant.step_plan.is_guess,
+        variant.capacity,
+        case.environ(variant.name),
+        list(request.arguments),
+        request.limits.memory,
+        request.limits.timeout,
+        sorted(entry for entry in os.environ.items() if MEMORY_VARIABLES.fullmatch(entry[0])),
+    )
+    contents = (path.read_bytes().decode("latin-1") for path in files)
+    return content_hash(__version__, variant.source, repr(settings), repr(place), *contents)
+
+
+@dataclass(frozen=True)
+class CellStore:
+    cache: Cache
+
+    def _entry(self, settings: str, lock_hash: str) -> RunFolder:
+        return RunFolder(self.cache.root / "cells" / content_hash(settings, lock_hash))
+
+    def keep(self, settings: str, cell: Cell, source: RunFolder) -> None:
+        """A crash is not kept, since its cause, such as a missing file, may lie outside the key."""
+        was_cut_off = any(trial.status == "skipped" for trial in cell.trials)
+        if not cell.environment or cell.ending()[0] not in FINAL_STATUSES or was_cut_off:
+            return
+        entry = self._entry(settings, cell.environment.lock_hash)
+        entry.path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=entry.path.parent) as scratch:
+            draft = RunFolder(Path(scratch) / "draft")
+            draft.add_cell(source, source.load_cell(cell.id), cell.model_copy(update={"id": "cell"}))
+            shutil.rmtree(entry.path, ignore_errors=True)
+            # Another history may have kept the same cell meanwhile.
+            with contextlib.suppress(OSError):
+                draft.path.rename(entry.path)
+
+    def restore(self, settings: str, lock_hash: str, planned: Cell, destination: RunFolder) -> Cell | None:
+        entry = self._entry(settings, lock_hash)
+        try:
+            stored: StoredCell = entry.load_cell("cell")
+        except InputError:
+            return None
+        naming = planned.model_dump(include={"id", "case", "variant", "target", "release"})
+        cell = stored.record.model_copy(update=naming | {"crossing": planned.crossing, "reused": True})
+        destination.add_cell(entry, stored, cell)
+        return cell

@@ -1,0 +1,152 @@
+"""A history's timelines in words, as a chart and as JSON."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leakmatrix.analysis.cells import JudgedCell
+from leakmatrix.analysis.judgement import COUNTED
+from leakmatrix.analysis.timeline import Avoid, Timeline
+from leakmatrix.report.grid import growth, need, outcome
+from leakmatrix.report.plot import Chart, Line, Scale, chart
+from leakmatrix.units import count, format_bytes, listed
+
+# Where a release that does not grow is drawn.
+NO_GROWTH = 1.0
+
+
+@dataclass(frozen=True)
+class Row:
+    """Releases that behave alike."""
+
+    releases: str
+    cell: JudgedCell
+    finding: str
+    coverage: str
+
+
+def _span(releases: Sequence[str]) -> str:
+    return releases[0] if len(releases) == 1 else f"{releases[0]} to {releases[-1]}"
+
+
+def spans(timeline: Timeline, releases: Sequence[str]) -> str:
+    """Neighbours are joined, as in "1.2 to 1.5 and 2.0"."""
+    chosen = set(releases)
+    runs = itertools.groupby(timeline.history.releases, chosen.__contains__)
+    return listed(_span(list(run)) for is_chosen, run in runs if is_chosen)
+
+
+def rows(timeline: Timeline) -> Iterator[Row]:
+    order = timeline.history.releases
+    for stretch in timeline.stretches:
+        cells = [timeline.answers[release] for release in stretch]
+        middle = sorted(cells, key=_rate)[len(cells) // 2]
+        verdicts = " or ".join(dict.fromkeys(map(outcome, cells)))
+        finding = " ".join(filter(None, [verdicts, growth(middle), need(middle)]))
+        total = order.index(stretch[-1]) - order.index(stretch[0]) + 1
+        yield Row(_span(stretch), middle, finding, f"{len(stretch)} of {total}")
+
+
+def advice(timeline: Timeline) -> list[str]:
+    package = timeline.history.package
+    if not timeline.answers:
+        return ["No release gave an answer."]
+    sentences = [_describe_range(package, avoid) for avoid in timeline.avoid]
+    if timeline.requirement:
+        sentences.append(f"To stay clear, require {package}{timeline.requirement}")
+    return sentences or [f"It leaks on none of the {count(len(timeline.answers), 'release')} that answered."]
+
+
+def _describe_range(package: str, avoid: Avoid) -> str:
+    leaks = f"It leaks on {package} {_span(list(dict.fromkeys([avoid.first_leaking, avoid.last_leaking])))}"
+    if not (avoid.safe_below or avoid.safe_above):
+        return f"{leaks}, and no release in the range was seen to be safe."
+    below, above = (release or "none in the range" for release in (avoid.safe_below, avoid.safe_above))
+    return f"{leaks}: avoid {avoid.specifier}. Nearest safe release below: {below}; above: {above}."
+
+
+def gaps(timeline: Timeline) -> Iterator[str]:
+    """What the history does not know."""
+    if not timeline.history.is_finished:
+        yield "The history is unfinished."
+    if timeline.unanswered:
+        yield f"No answer from {spans(timeline, timeline.unanswered)}."
+    if timeline.unmeasured:
+        yield f"Not measured: {spans(timeline, timeline.unmeasured)}."
+        yield "A leak that lived for one release can hide there; --every measures all."
+
+
+def left_out(timeline: Timeline) -> str:
+    by_reason: dict[str, list[str]] = {}
+    for release, why in timeline.history.left_out.items():
+        by_reason.setdefault(why, []).append(release)
+    parts = [
+        f"{', '.join(releases) if len(releases) <= 6 else count(len(releases), 'release')} ({why})"
+        for why, releases in by_reason.items()
+    ]
+    return f"Left out: {'; '.join(parts)}." if parts else ""
+
+
+def _rate(cell: JudgedCell) -> float:
+    judgement = cell.judgement
+    return max(judgement.rate or 0, NO_GROWTH) if judgement and judgement.grows_in_bytes else NO_GROWTH
+
+
+def draw_timeline(timeline: Timeline) -> list[Chart]:
+    order, cells = timeline.history.releases, list(timeline.answers.values())
+    if not cells:
+        return []
+    places = np.array([order.index(release) for release in timeline.answers], dtype=np.float64)
+    leaks = np.array([cell.leaks for cell in cells])
+    releases = Scale(
+        f"{timeline.history.package} release",
+        -0.5,
+        len(order) - 0.5,
+        lambda index: order[int(index)],
+        most_gaps=14,
+    )
+    unit = cells[0].axis.unit
+
+    def draw(title: str, values: list[float], scale: Scale) -> Chart:
+        y = np.array(values)
+        lines = [Line("", 0, places, y, style="limit")]
+        for column, (label, chosen) in enumerate((("leak", leaks), ("no leak", ~leaks))):
+            lines += [Line(label, column, places[chosen], y[chosen], style="dots")] if chosen.any() else []
+        return chart(title, lines, releases, scale, is_wide=True)
+
+    rates = list(map(_rate, cells))
+    scale = Scale(f"Growth a {unit}, log scale", 0.6, max(100, 2 * max(rates)), _name_rate, is_log=True)
+    charts = [draw("Rate by release", rates, scale)]
+    for kind, name in COUNTED.items():
+        counts = [cell.judgement.count_rates.get(kind, 0) if cell.judgement else 0 for cell in cells]
+        if top := max(counts):
+            scale = Scale(f"{name} a {unit}", -0.05 * top, 1.1 * top, "{:.3g}".format, is_whole=False)
+            charts.append(draw(f"{name} by release", counts, scale))
+    return charts
+
+
+def _name_rate(rate: float) -> str:
+    return "none" if rate == NO_GROWTH else format_bytes(rate)
+
+
+def summarise_timeline(timeline: Timeline) -> dict[str, Any]:
+    return {
+        "case": timeline.case,
+        "variant": timeline.variant,
+        "avoid": [
+            {
+                "specifier": avoid.specifier,
+                "first_leaking": avoid.first_leaking,
+                "last_leaking": avoid.last_leaking,
+                "safe_below": avoid.safe_below,
+                "safe_above": avoid.safe_above,
+            }
+            for avoid in timeline.avoid
+        ],
+        "safe_specifier": timeline.requirement,
+        "no_answer": timeline.unanswered,
+        "not_measured": timeline.unmeasured,
+    }
