@@ -117,7 +117,7 @@ def full(session: nox.Session) -> None:
 
 @nox.session(default=False, allow_parallel=False)
 def bench(session: nox.Session) -> None:
-    """Score the verdicts beside psleak and mprof. curves, programs, corpus or overhead may follow `--`."""
+    """Score the verdicts beside psleak and mprof. The name of a part may follow `--`."""
     install(session, "test")
     session.run("python", "benchmarks/verdicts.py", *session.posargs)
 

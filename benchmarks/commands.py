@@ -61,23 +61,25 @@ def tools() -> Tools:
     return Tools(Cache(), IndexSettings.load(), threading.Event())
 
 
-def execute(command: Sequence[str | Path], variables: Mapping[str, str] = os.environ) -> Finished:
+def execute(
+    command: Sequence[str | Path], variables: Mapping[str, str] = os.environ, seconds: float = LONGEST_SECONDS
+) -> Finished:
     # As for an installed package, bytecode is compiled once.
     variables = {name: value for name, value in variables.items() if name != "PYTHONDONTWRITEBYTECODE"}
     ended = threading.Event()
     # Not a pipe, which a stray child would hold open.
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         process = psutil.Popen(command, env=variables, stdout=output, stderr=subprocess.DEVNULL)
-        threading.Thread(target=_watch, args=(process, ended), daemon=True).start()
+        threading.Thread(target=_watch, args=(process, ended, seconds), daemon=True).start()
         _, _, usage = os.wait4(process.pid, 0)
         ended.set()
         output.seek(0)
         return Finished(output.read(), usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 
 
-def _watch(process: psutil.Process, ended: threading.Event) -> None:
+def _watch(process: psutil.Process, ended: threading.Event, seconds: float) -> None:
     """A peer that repeats a large leak until it is sure would take all of the machine's memory."""
-    deadline = time.monotonic() + LONGEST_SECONDS
+    deadline = time.monotonic() + seconds
     while not ended.wait(0.5):
         with contextlib.suppress(psutil.NoSuchProcess):
             tree = [*process.children(recursive=True), process]

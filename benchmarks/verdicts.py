@@ -11,6 +11,7 @@ from rich.console import Console, RenderableType
 from commands import Subject
 from generated_curves import judge_generated, tally
 from generated_programs import PROGRAMS
+from histories import score_histories
 from leakmatrix.errors import LeakmatrixError
 from overhead import judge_cost, own_cost, slowdowns
 from peers import compare, install_peers, score
@@ -34,6 +35,12 @@ def corpus(folder: Path) -> Iterator[RenderableType]:
             except LeakmatrixError as error:
                 yield f"Left out {script.stem} on {target}: {error}"
     yield score("Corpus", comparisons)
+
+
+def history(folder: Path) -> Iterator[RenderableType]:
+    entries = json.loads((CORPUS / "truth.json").read_text())
+    bounded = [entry for entry in entries if entry["first_fixed"] and entry["name"] != AMBIGUOUS]
+    yield score_histories(bounded, CORPUS, folder)
 
 
 def programs(folder: Path) -> Iterator[RenderableType]:
@@ -62,7 +69,7 @@ def overhead(folder: Path) -> Iterator[RenderableType]:
     yield slowdowns(folder)
 
 
-PARTS = {part.__name__: part for part in (curves, programs, corpus, overhead)}
+PARTS = {part.__name__: part for part in (curves, programs, corpus, history, overhead)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - PARTS.keys():

@@ -117,7 +117,10 @@ def _build(
     cuda = release.cuda or CudaBuild()
     extras = ",".join(sorted({*target.extras, *cuda.extras}))
     pin = f"{release.distribution}{extras and f'[{extras}]'}=={release.version}"
-    requirements = [pin, *cuda.requirements, *adjustments.requirements]
+    undeclared = [
+        name for name in family_of(release.distribution).undeclared if list_releases(name, tools.index)
+    ]
+    requirements = [pin, *undeclared, *cuda.requirements, *adjustments.requirements]
     recipe = Recipe(requirements, release.pythons, release.as_of, release, adjustments.gpu, adjustments.pins)
     folder = build_environment(recipe, tools, announce)
     now = datetime.now(UTC)

@@ -19,6 +19,8 @@ class Family:
     cuda_builds: tuple[CudaBuild, ...] = ()
     # Modules that import this framework for a script.
     front_ends: tuple[str, ...] = ()
+    # What some releases import without asking for it.
+    undeclared: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -41,7 +43,7 @@ TENSORFLOW = Family(
     # Keras 3 would otherwise follow ~/.keras/keras.json to a backend that is not installed.
     variables={"KERAS_BACKEND": "tensorflow"},
 )
-TORCH = Family("torch", shorthand="torch", cuda_builds=TORCH_BUILDS)
+TORCH = Family("torch", shorthand="torch", cuda_builds=TORCH_BUILDS, undeclared=("numpy", "setuptools"))
 FAMILIES = (TENSORFLOW, TORCH, Family("jax", cuda_builds=JAX_BUILDS))
 # ML-Agents is only a short name here. The framework beneath it is one of the above.
 SHORTHANDS = {family.shorthand: family for family in (TENSORFLOW, TORCH, Family("mlagents", "mlagents"))}
