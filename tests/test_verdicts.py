@@ -1,11 +1,13 @@
 """Verdicts on curves of known shape."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from generated_curves import SAMPLE_SECONDS, as_the_probe_samples
+from leakmatrix.analysis.trials import judge_trials
 from leakmatrix.analysis.verdict import Context, judge_curve
 from leakmatrix.runs.records import CURVE_COLUMNS, Thresholds
 from leakmatrix.units import KIB, MIB
@@ -175,3 +177,22 @@ def test_without_allocator_figures_anonymous_memory_decides():
 
 def test_a_thread_pool_that_fills_is_no_leak():
     assert judge(threads=lambda s: np.minimum(s // 10, 32)).verdict == "flat"
+
+
+@pytest.mark.parametrize(
+    ("rates", "cpu_per_step", "verdict"),
+    [
+        ((100, 100, 100), (0.004, 0.003, 0.003), "leak"),
+        ((100, 100, 100), (0.004, 0.003, 0.004), "trickle"),
+        ((100, 900, 900), (0.004, 0.004, 0.004), "inconclusive"),
+    ],
+)
+def test_trials_disagree_only_if_their_rates_do(rates, cpu_per_step, verdict):
+    trial = SimpleNamespace(
+        device="cpu", status="ok", capacity=None, host=SimpleNamespace(memory_bytes=10**10)
+    )
+    curves = [
+        make_curve(partial(np.multiply, rate), 5000, cpu)
+        for rate, cpu in zip(rates, cpu_per_step, strict=True)
+    ]
+    assert judge_trials([(trial, curve) for curve in curves], Context(THRESHOLDS)).host.verdict == verdict

@@ -15,6 +15,8 @@ from leakmatrix.runs.curves import Curve
 from leakmatrix.runs.records import Trial
 from leakmatrix.units import format_bytes
 
+SAME_RATE = 1.1
+
 
 @dataclass(frozen=True)
 class Verdicts:
@@ -60,6 +62,9 @@ def _pool(by_trial: Iterable[Judgement | None], axis: Axis) -> Judgement | None:
     decided = [judgement for judgement in fitted if judgement.verdict != "inconclusive"]
     ranked = sorted(decided or fitted, key=lambda judgement: judgement.rate or 0)
     rate, margin = _mean_rate(ranked)
+    straddles = _differ_only_in_speed(ranked)
+    if straddles:
+        ranked.sort(key=lambda judgement: judgement.verdict == "leak")
     pooled = replace(
         ranked[len(ranked) // 2],
         rate=rate,
@@ -68,12 +73,21 @@ def _pool(by_trial: Iterable[Judgement | None], axis: Axis) -> Judgement | None:
     )
     verdicts = ", ".join(judgement.verdict for judgement in fitted)
     leaks = sum(judgement.verdict == "leak" for judgement in decided)
-    if decided and (0 < leaks < len(decided) or len(decided) <= len(fitted) / 2):
+    if decided and ((0 < leaks < len(decided) and not straddles) or len(decided) <= len(fitted) / 2):
         return pooled.undecided(f"The trials disagree ({verdicts}). Run more steps to settle it.")
     if pooled.verdict == "flat" and len(decided) < len(fitted) and rate > margin:
         return pooled.undecided(f"The trials ({verdicts}) rise on average. Run more steps to settle it.")
     mean = f"; on average {format_bytes(rate)} a {axis.unit}" if pooled.grows_in_bytes else ""
     return replace(pooled, reason=f"{pooled.reason.removesuffix('.')} (trials: {verdicts}{mean}).")
+
+
+def _differ_only_in_speed(ranked: list[Judgement]) -> bool:
+    """The same growth falls on both sides of the hourly trickle line as the machine's load changes."""
+    return (
+        {judgement.verdict for judgement in ranked} == {"trickle", "leak"}
+        and not any(judgement.count_rates for judgement in ranked)
+        and (ranked[-1].rate or 0) <= SAME_RATE * (ranked[0].rate or 0)
+    )
 
 
 def _mean_rate(judgements: list[Judgement]) -> tuple[float, float]:
