@@ -22,6 +22,10 @@ def trace(script: Path, entry: dict[str, Any], out: Path) -> dict[str, Any]:
     return json.loads(finished.output)
 
 
+def _unyanked(release: str | None, history: dict[str, Any]) -> str | None:
+    return release and next(name for name in history["releases"] if Version(name) >= Version(release))
+
+
 def score_histories(entries: list[dict[str, Any]], corpus: Path, folder: Path) -> Table:
     table = Table("Script", "Labelled", "Found", "Agrees", "Measured", "Crossed", "Changes")
     for entry in entries:
@@ -31,7 +35,7 @@ def score_histories(entries: list[dict[str, Any]], corpus: Path, folder: Path) -
             (avoid["safe_below"] and avoid["first_leaking"], avoid["safe_above"])
             for avoid in history["cases"][0]["avoid"]
         ]
-        labelled = entry["first_bad"], entry["first_fixed"]
+        labelled = tuple(_unyanked(entry[key], history) for key in ("first_bad", "first_fixed"))
         changes = [
             f"{change['to']} {change['direction']} ({change['cause']})" for change in summary["changes"]
         ]

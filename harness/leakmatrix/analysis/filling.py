@@ -190,4 +190,4 @@ def _slope(x: Series, y: Series, jitter: float) -> tuple[float, float]:
     x, y = x - x.mean(), y - y.mean()
     slope, freedom = float(x @ y / (x @ x)), len(x) - 2
     error = float(np.sqrt(np.square(y - slope * x).sum() / freedom / (x @ x)))
-    return slope, max(t_quantile(freedom) * error, SMALLEST_MARGIN * slope, jitter / float(np.ptp(x)))
+    return slope, max(t_quantile(freedom) * error, SMALLEST_MARGIN * slope, float(jitter / np.ptp(x)))
