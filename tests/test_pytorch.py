@@ -35,15 +35,30 @@ def test_frames_in_a_list_cost_what_they_hold(cli, target):
 
 
 @pytest.mark.parametrize("target", RELEASES)
+def test_the_list_of_frames_is_their_holder(cli, target):
+    cell = cli.cell("torch_unbounded_visual_replay", "--on", target, "--steps=100", "--explain")
+    assert [holder["path"] for holder in cell["holders"]] == ["__main__.replay"]
+    tensors = cell["explanation"]["types"][0]
+    assert (tensors["type"], tensors["device"]) == ("torch.Tensor", "cpu")
+    assert tensors["bytes_per_step"] == pytest.approx(4 * FRAME, rel=0.05)
+
+
+@pytest.mark.parametrize("target", RELEASES)
 def test_a_replay_that_is_filling_is_bounded(cli, target):
-    cell = cli.cell("torch_replay_filling", "--on", target, "--budget=32GiB")
+    cell = cli.cell("torch_replay_filling", "--on", target, "--budget=32GiB", "--explain")
+    assert [(holder["path"], holder["cap"]) for holder in cell["holders"]] == [("__main__.replay", 1_000_000)]
     assert (cell["verdict"], cell["forecast"]["fits"]) == ("bounded", False)
     assert cell["forecast_bytes"] == pytest.approx(1_000_000 * 4 * TRANSITION, rel=0.05)
 
 
 @pytest.mark.parametrize("target", RELEASES)
 def test_a_tensor_keeps_its_graph_and_a_number_does_not(cli, target):
-    cells = variants(cli, "torch_graph_retained", target)
+    cells = variants(cli, "torch_graph_retained", target, "--explain")
+    for name in ("default", "losses"):
+        (holder,) = cells[name]["holders"]
+        assert holder["path"] == "__main__.history"
+        assert holder["bytes_per_step"] == pytest.approx(cells[name]["live_bytes_per_step"], rel=0.15)
+        assert ".item()" in holder["fix"]
     assert verdicts(cells) == {"default": "leak", "losses": "leak", "item": "flat"}
     assert cells["default"]["live_bytes_per_step"] == pytest.approx(118_000, rel=0.2)
     assert cells["losses"]["live_bytes_per_step"] == pytest.approx(6500, rel=0.3)

@@ -34,10 +34,14 @@ RSS_EXCESS = {("keras_reinit_fit", "clear_session"): 20_000}
 
 
 def test_repeated_fit_leaks_on_2_0_and_not_on_2_3(cli):
-    summary = cli.summary("keras_repeated_fit", "--on", "tf-2.0", "--on", "tf-2.3")
+    summary = cli.summary("keras_repeated_fit", "--on", "tf-2.0", "--on", "tf-2.3", "--explain")
     old, new = summary["cells"]
     assert (old["version"], old["verdict"], old["kinds"]) == ("2.0.4", "leak", ["python", "native"])
     assert old["bytes_per_step"] == pytest.approx(569_000, rel=0.2)
+    assert old["holders"][0]["path"].endswith("graph._functions")
+    assert "train_on_batch" in old["holders"][0]["fix"]
+    assert old["explanation"]["remainder"] == "native"
+    assert 0.05 < old["explanation"]["remaining_share"] < 0.4
     assert new["version"] == "2.3.4"
     assert new["verdict"] in ("trickle", "flat")
     assert new["bytes_per_step"] < old["bytes_per_step"] / 100

@@ -2,14 +2,18 @@
 
 import statistics
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from leakmatrix.analysis.axis import Axis
 from leakmatrix.analysis.capacity import Buffer
+from leakmatrix.analysis.caps import describe_caps
+from leakmatrix.analysis.explanation import Explanation
 from leakmatrix.analysis.forecast import Forecast
 from leakmatrix.analysis.gpu import never_on_gpu
 from leakmatrix.analysis.judgement import Judgement
 from leakmatrix.analysis.trials import judge_trials
 from leakmatrix.analysis.verdict import Context
+from leakmatrix.analysis.window import Window, choose_window
 from leakmatrix.runs.curves import is_empty
 from leakmatrix.runs.records import StoredCell, Thresholds
 from leakmatrix.runs.steps import describe_step
@@ -40,9 +44,39 @@ class JudgedCell:
         parts = [
             detail,
             self.judgement.reason if self.judgement else None,
+            self._about_caps(),
             self.step if is_surprise else None,
         ]
         return " ".join(filter(None, parts))
+
+    @cached_property
+    def window(self) -> Window | None:
+        if not (self.judgement and self.stored.as_configured):
+            return None
+        is_bounded, by_time = self.judgement.verdict == "bounded", self.axis.by_time
+        curve = self.stored.as_configured[0][1]
+        return choose_window(curve, self.host, self.gpu, is_bounded=is_bounded, by_time=by_time)
+
+    @cached_property
+    def explanation(self) -> Explanation | None:
+        trial = self.stored.record.inspected
+        if not (trial and trial.inspection and self.window):
+            return None
+        has_holes = self.host is not None and self.host.source == "heap_size"
+        return Explanation(self.window, trial.inspection, has_holes)
+
+    @property
+    def may_be_capped(self) -> bool:
+        """It was still growing when it ended, but into a container that has a cap."""
+        is_open = self.judgement is not None and self.judgement.verdict != "bounded" and not self.forecast
+        return is_open and self.explanation is not None and bool(self.explanation.capped)
+
+    def _about_caps(self) -> str | None:
+        return (
+            describe_caps(self.explanation, self.stored.source, self.axis)
+            if self.explanation and self.may_be_capped
+            else None
+        )
 
     @property
     def leaks(self) -> bool:

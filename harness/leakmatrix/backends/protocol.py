@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from leakmatrix.runs.inspection import Gauge
 from leakmatrix.runs.records import Container, Environment, Host
 
 PROBE = Path(__file__).parents[1] / "probe"
@@ -14,6 +15,20 @@ STOP_CHECK_SECONDS = 0.1
 
 Event = dict[str, Any]
 Events = Generator[Event, None, None]
+
+
+@dataclass(frozen=True)
+class InspectionPlan:
+    # The steps of the two looks at the heap, the step at which tracing must end, and the shortest wait.
+    first: float
+    last: float
+    end: float
+    tick: float
+    gauge: Gauge
+    # The budget of each look.
+    seconds: float
+    # For each line, the first line of its statement; negative where that is a whole inner loop.
+    statements: list[int]
 
 
 @dataclass(frozen=True)
@@ -38,6 +53,7 @@ class Job:
     is_notebook: bool = False
     differs_from_file: bool = False
     environ: Mapping[str, str] = field(default_factory=dict)
+    explain: InspectionPlan | None = None
 
     def as_line(self) -> bytes:
         return json.dumps(asdict(self)).encode() + b"\n"

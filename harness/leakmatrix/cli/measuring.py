@@ -92,6 +92,7 @@ class Measuring:
         str | None,
         Option(metavar="SIZE", help="What a forecast must fit in. By default the machine or card."),
     ] = None
+    explain: Annotated[bool, Option("--explain", help="Also find what holds the memory.")] = False
     fail_on: Annotated[list[Gate] | None, Option(help="Exit with status 1 on this finding. Repeatable.")] = (
         None
     )
@@ -99,6 +100,33 @@ class Measuring:
         Path | None, Option(metavar="DIR", help="The run's folder, instead of one in results/.")
     ] = None
     as_json: AsJson = False
+
+    def for_one_cell(self) -> list[str]:
+        """The options that would measure any one of the cells again."""
+        values: dict[str, object] = {
+            "--with": self.requirements,
+            "--python": self.python,
+            "--as-of": self.as_of,
+            "--loop": self.loop,
+            "--step": self.step,
+            "--by-time": self.by_time,
+            "--steps": self.steps,
+            "--backend": self.backend != Backend.AUTO and self.backend,
+            "--base-image": self.base_image,
+            "--include": self.includes,
+            "--network": self.network,
+            "--gpu": self.gpu or bool(self.gpu_devices),
+            "--memory-limit": self.memory_limit,
+            "--timeout": self.timeout != DEFAULT_TIMEOUT and f"{self.timeout:g}",
+            "--trickle-per-step": self.trickle_per_step != TRICKLE_PER_STEP and self.trickle_per_step,
+            "--trickle-per-cpu-hour": self.trickle_per_cpu_hour != TRICKLE_PER_CPU_HOUR
+            and self.trickle_per_cpu_hour,
+        }
+        words = []
+        for option, given in values.items():
+            for value in filter(None, given if isinstance(given, list) else [given]):
+                words += [option] if value is True else [option, str(value)]
+        return words
 
 
 def with_measuring_options(command: Callable[..., None]) -> Callable[..., None]:

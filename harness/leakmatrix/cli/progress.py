@@ -74,7 +74,9 @@ class LiveProgress:
     def cell_sampled(self, cell: Cell, step: float, memory: int | None) -> None:
         unit = "second" if cell.is_by_time else "step"
         state = "starting" if memory is None else f"{unit} {step:,.0f}, {format_bytes(memory)}"
-        if cell.capacity and cell.trials and (small := cell.trials[-1].capacity):
+        if memory is None and cell.inspected:
+            state = "looking for what holds the memory"
+        elif cell.capacity and cell.trials and (small := cell.trials[-1].capacity):
             state += f", with {cell.capacity.name} = {small:,}"
         self._show(cell.id, f"{_name(cell)}: {state}")
 

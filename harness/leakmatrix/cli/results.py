@@ -13,6 +13,7 @@ from leakmatrix.cli.exits import Exit
 from leakmatrix.cli.options import Gate
 from leakmatrix.cli.terminal import VERDICT_STYLES, plain, say, stderr, stdout
 from leakmatrix.report import history
+from leakmatrix.report.explanations import account, why_unexplained
 from leakmatrix.report.findings import describe_change
 from leakmatrix.report.grid import Grid, arrange, cut_short, growth, need, outcome
 from leakmatrix.report.summary import JudgedRun
@@ -39,13 +40,28 @@ def show_results(run: JudgedRun, folder: RunFolder, *, as_json: bool) -> None:
         is_small = sum(cell.stored.record.applies for cell in run.cells) <= MOST_CELLS_EXPLAINED
         for cell in run.cells:
             is_over_budget = cell.forecast is not None and cell.forecast.fits is False
-            if (is_small or is_over_budget) and not _is_problem(cell):
+            if (is_small or is_over_budget or cell.may_be_capped) and not _is_problem(cell):
                 say(f"{_name(cell.stored.record)}: {cell.reason}", console=stdout)
+        _show_holders(run.cells, in_full=is_small)
         for change in run.changes:
             record = change.older.stored.record
             say(f"{record.case} [{record.variant}]: {describe_change(change)}", console=stdout)
     _show_problems(run, folder)
     say(f"Report: {folder.report.absolute()}", "bold", stderr if as_json else stdout)
+
+
+def _show_holders(cells: Sequence[JudgedCell], *, in_full: bool) -> None:
+    for cell in cells:
+        name = _name(cell.stored.record)
+        if explained := account(cell):
+            say(f"\n{name}: {explained.headline}".replace("`", ""), "bold", stdout)
+            for point in explained.points if in_full else explained.points[:1]:
+                for indent, text in [(2, point.text), *((4, detail) for detail in point.details)]:
+                    say(" " * indent + text.replace("`", ""), console=stdout)
+        elif cell.stored.record.inspected:
+            say(f"{name}: {why_unexplained(cell)}", "yellow", stdout)
+    if any(cell.leaks for cell in cells) and not any(cell.stored.record.inspected for cell in cells):
+        say("Add --explain to see what holds the memory.", "dim", stdout)
 
 
 def _show_history(run: JudgedRun) -> None:
@@ -58,6 +74,8 @@ def _show_history(run: JudgedRun) -> None:
         stdout.print(table)
         for boundary in run.boundaries(timeline):
             say(f"{describe_change(boundary.change)} {boundary.remarks}", console=stdout)
+        if any(cell.stored.record.inspected for cell in timeline.cells.values()):
+            _show_holders([row.cell for row in history.rows(timeline)], in_full=False)
         for sentence in history.advice(timeline):
             say(sentence, "bold", stdout)
         for sentence in filter(None, [*history.gaps(timeline), history.left_out(timeline)]):
@@ -83,8 +101,8 @@ def _entry(cell: JudgedCell) -> Text:
     entry = Text.assemble((outcome(cell), VERDICT_STYLES.get(outcome(cell), "dim")))
     if amount := growth(cell):
         entry.append(f" {amount}")
-    if cell.forecast:
-        entry.append(f" {need(cell)}", "red" if cell.forecast.fits is False else "")
+    if need(cell):
+        entry.append(f" {need(cell)}", "red" if cell.forecast and cell.forecast.fits is False else "")
     if status := cut_short(cell):
         entry.append(f" ({status})", "dim")
     return entry

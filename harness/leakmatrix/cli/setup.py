@@ -81,7 +81,17 @@ def make_request(
         observer.notice(notice)
     arguments = context.meta[SCRIPT_ARGUMENTS]
     return Request(
-        variants, adjustments, arguments, placement, cards, limits, options.repeat, thresholds, budget
+        variants,
+        adjustments,
+        arguments,
+        placement,
+        cards,
+        limits,
+        options.repeat,
+        thresholds,
+        budget,
+        options.explain,
+        options.for_one_cell(),
     )
 
 

@@ -25,7 +25,7 @@ FINAL_STATUSES = ("ok", "memory_limit", "timeout")
 def settings_hash(variant: Variant, request: Request) -> str:
     """All but the lock."""
     case, docker = variant.case, request.placement.docker
-    files = sorted(PROBE.glob("*.py"))
+    files = sorted(PROBE.rglob("*.py"))
     place: list[object] = [describe_host()]
     if not case.is_builtin:
         files += sorted(set(sibling_modules(case.path, only_imported=True)) - {case.path})
@@ -43,6 +43,7 @@ def settings_hash(variant: Variant, request: Request) -> str:
         list(request.arguments),
         request.limits.memory,
         request.limits.timeout,
+        request.explain,
         sorted(entry for entry in os.environ.items() if MEMORY_VARIABLES.fullmatch(entry[0])),
     )
     contents = (path.read_bytes().decode("latin-1") for path in files)

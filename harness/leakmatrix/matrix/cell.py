@@ -1,6 +1,7 @@
 """Plans one cell, and runs its trials."""
 
 import contextlib
+import os
 
 from leakmatrix.backends.options import Backend
 from leakmatrix.cases.stepping import Stepping
@@ -35,10 +36,31 @@ def plan_cell(variant: Variant, target: Target, request: Request) -> Cell:
         loop_line=variant.step_plan.first.loop_line,
         function=variant.step_plan.first.function,
         arguments=list(request.arguments),
+        command=_command(variant, target, request),
         overrides=variant.overrides,
         environ=case.environ(variant.name),
         capacity=variant.capacity,
     )
+
+
+def _command(variant: Variant, target: Target, request: Request) -> list[str]:
+    case = variant.case
+    path = os.path.relpath(case.path)
+    words = [
+        case.name if case.is_builtin else f"./{path}" if path.startswith("-") else path,
+        "--on",
+        target.label,
+    ]
+    if variant.name != "default":
+        words += ["--variant", variant.name]
+    for name, literal in variant.overrides.items():
+        if case.variants[variant.name].get(name) != literal and not (
+            variant.max_steps and name == case.metadata.steps
+        ):
+            words += ["--set", f"{name}={literal}"]
+    if variant.capacity and variant.capacity.name != case.metadata.capacity:
+        words += ["--capacity", variant.capacity.name]
+    return [*words, *request.options]
 
 
 def store_planned_cell(
@@ -81,13 +103,17 @@ def measure_cell(
             if is_new
             else variant.step_plan.following(cell.loop_line)
         )
-        while sum(not trial.capacity for trial in cell.trials) < trials and not tools.stop.is_set():
+        while sum(trial.is_as_configured for trial in cell.trials) < trials and not tools.stop.is_set():
             runner.run(cell, variant, stepping, ready.site, card)
         if is_new and variant.capacity and not tools.stop.is_set():
-            # Imported here because it needs numpy, which other cells do without until they have ended.
+            # Imported here because they need numpy, which other cells do without until they have ended.
             from leakmatrix.matrix.capacities import try_small_buffers
 
             try_small_buffers(runner, cell, variant, stepping, ready.site, card, request.thresholds)
+        if is_new and request.explain and not (cell.crossing or tools.stop.is_set()):
+            from leakmatrix.matrix.explain import inspect_cell
+
+            inspect_cell(runner, cell, variant, stepping, ready.site, card, request.thresholds)
     if cell.trials:
         runner.observer.cell_finished(cell)
 

@@ -24,6 +24,9 @@ class Request:
     repeat: int
     thresholds: Thresholds
     budget: int | None
+    explain: bool
+    # As typed, those that apply to every cell and can change its result.
+    options: Sequence[str]
 
     def manifest(self, cells: list[str], history: History | None = None) -> Manifest:
         return Manifest(

@@ -3,10 +3,13 @@
 import contextlib
 import csv
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import Literal
 
-from leakmatrix.backends.protocol import Event, Job, Site
+from pydantic import ValidationError
+
+from leakmatrix.backends.protocol import Event, InspectionPlan, Job, Site
 from leakmatrix.cases.stepping import Stepping
 from leakmatrix.files import content_hash
 from leakmatrix.gpu.cards import Card
@@ -16,6 +19,7 @@ from leakmatrix.matrix.observer import Observer
 from leakmatrix.matrix.plan import Variant
 from leakmatrix.matrix.second_guess import Evidence
 from leakmatrix.runs.folder import RunFolder
+from leakmatrix.runs.inspection import Inspection
 from leakmatrix.runs.records import CURVE_COLUMNS, GPU_COLUMNS, MEMORY_VARIABLES, Cell, Trial
 
 
@@ -34,17 +38,12 @@ class TrialRunner:
         site: Site,
         card: Card | None,
         capacity: int | None = None,
+        explain: InspectionPlan | None = None,
     ) -> Evidence:
         setting = site.setting
         trial = Trial(
             number=len(cell.trials) + 1,
-            role="capacity"
-            if capacity
-            else "repeat"
-            if cell.trials
-            else "crossed"
-            if cell.crossing
-            else "measurement",
+            role="explanation" if explain else "capacity" if capacity else _plain_role(cell),
             capacity=capacity,
             overrides=variant.overrides,
             max_steps=variant.max_steps,
@@ -62,9 +61,10 @@ class TrialRunner:
             started=datetime.now(UTC),
         )
         job = self._job(cell, variant, stepping, card)
+        if explain:
+            job = replace(job, explain=explain, timed_loops=())
         ending: Event | None = None
         memory_by_step: dict[float, int] = {}
-        self.observer.cell_sampled(cell, 0, None)
         with (
             self.folder.curve(cell.id, trial.number).open("w", buffering=1, newline="") as curve,
             self.folder.log(cell.id, trial.number).open("w", buffering=1, encoding="utf-8") as log,
@@ -74,6 +74,7 @@ class TrialRunner:
             rows.writeheader()
             cell.trials.append(trial)
             self.folder.save_cell(cell)
+            self.observer.cell_sampled(cell, 0, None)
             for event in events:
                 match event:
                     case {"event": "start"}:
@@ -82,6 +83,10 @@ class TrialRunner:
                     case {"event": "on_gpu"}:
                         trial.device = "gpu"
                         self.folder.save_cell(cell)
+                    case {"event": "inspection"}:
+                        # The inspection's failure must not cost the verdict.
+                        with contextlib.suppress(ValidationError):
+                            trial.inspection = Inspection.model_validate(event["findings"])
                     case {"event": "log"}:
                         log.write(event["text"])
                     case {"event": "sample", "sample": sample}:
@@ -96,7 +101,9 @@ class TrialRunner:
         if ran_out_of_gpu_memory(ending):
             trial.gpu_exhausted, trial.device = True, "gpu"
         steps = max(memory_by_step, default=None)
-        trial.status, trial.detail = describe_ending(ending, job, steps is not None, setting.container)
+        trial.status, trial.detail = describe_ending(
+            ending, job, steps is not None or bool(explain), setting.container
+        )
         self.folder.save_cell(cell)
         timings = ending or {}
         return Evidence(
@@ -128,6 +135,10 @@ class TrialRunner:
             differs_from_file=case.is_notebook or bool(variant.overrides),
             environ=cell.environ,
         )
+
+
+def _plain_role(cell: Cell) -> Literal["measurement", "repeat", "crossed"]:
+    return "repeat" if cell.trials else "crossed" if cell.crossing else "measurement"
 
 
 def _held(sample: Event) -> int:

@@ -25,7 +25,26 @@ def freeze_imports() -> None:
         gc.freeze()
 
 
-class Hooks:
+class IdleHooks:
+    def __reduce__(self) -> Tuple[Any, ...]:
+        """A function of the script's that is sent to a worker takes hooks that do nothing."""
+        return types.SimpleNamespace, (), dict.fromkeys(NAMES, bool)
+
+    def on_import(self) -> None:
+        freeze_imports()
+
+    def on_start(self) -> None:
+        """Called once the script's opening imports are done."""
+
+    def on_step(self) -> bool:
+        """Called as each step begins. True tells the loop to stop."""
+        return False
+
+    def finish(self, has_failed: bool) -> None:
+        """Called as the interpreter exits."""
+
+
+class Hooks(IdleHooks):
     def __init__(self, channel: Channel, job: Dict[str, Any]) -> None:
         self._channel = channel
         self._schedule = Schedule(job["expected_steps"])
@@ -40,21 +59,12 @@ class Hooks:
         self._steps = self._due = 0
         self._sampled_at = -1
 
-    def __reduce__(self) -> Tuple[Any, ...]:
-        """A function of the script's that is sent to a worker takes hooks that do nothing."""
-        return types.SimpleNamespace, (), dict.fromkeys(NAMES, bool)
-
-    def on_import(self) -> None:
-        freeze_imports()
-
     def on_start(self) -> None:
-        """Called once the script's opening imports are done."""
         if self._is_by_time:
             # Not a threading.Thread, which the script could find and wait for.
             _thread.start_new_thread(self._sample_by_time, ())
 
     def on_step(self) -> bool:
-        """Called as each step begins. True tells the loop to stop."""
         if self._steps >= self._due and self._sample_and_check_end():
             return True
         self._steps += 1

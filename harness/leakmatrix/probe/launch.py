@@ -1,4 +1,4 @@
-"""Entry point, run by path: `launch.py supervisor`, `recorder SOCKET_FD`, or `nvml` to list the GPUs."""
+"""Entry point, run by path: `launch.py supervisor`, `recorder FD`, `explainer FD` or `nvml` (lists GPUs)."""
 
 import importlib
 import os

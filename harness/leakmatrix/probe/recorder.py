@@ -4,7 +4,7 @@ import atexit
 import sys
 import traceback
 import types
-from typing import Any, Dict
+from typing import Any, Callable, Dict
 
 from . import calls, hooks, instrument, linux
 from .as_main import become_script
@@ -20,7 +20,7 @@ def _print_script_traceback(error: BaseException, path: str) -> None:
     traceback.print_exception(type(error), error, frames)
 
 
-def _run(job: Dict[str, Any], script_hooks: hooks.Hooks) -> None:
+def _run(job: Dict[str, Any], script_hooks: hooks.IdleHooks) -> None:
     script_globals = become_script(job)
     script_globals[instrument.HOOKS] = script_hooks
     if job["function"] and not calls.own_function(job["function"], job["path"]):
@@ -35,13 +35,13 @@ def _run(job: Dict[str, Any], script_hooks: hooks.Hooks) -> None:
         asyncio.run(result)
 
 
-def main() -> None:
+def main(make_hooks: Callable[[Channel, Dict[str, Any]], hooks.IdleHooks] = hooks.Hooks) -> None:
     linux.die_with_parent()
     linux.volunteer_for_oom_kill()
     pin_visible_devices()
     channel = Channel(int(sys.argv[2]))
     job = channel.read_job()
-    script_hooks = hooks.Hooks(channel, job)
+    script_hooks = make_hooks(channel, job)
     has_failed = False
     # Not straight after the script, since its loop may be in a thread that is still running then.
     atexit.register(lambda: script_hooks.finish(has_failed))

@@ -22,7 +22,7 @@ def _cpu_seconds() -> float:
     return time.process_time() + children.ru_utime + children.ru_stime
 
 
-def _clear_type_cache() -> None:
+def clear_type_cache() -> None:
     """It keeps thousands of looked-up names alive, and would look like growth while it fills."""
     clear = getattr(sys, "_clear_internal_caches", None) or getattr(sys, "_clear_type_cache", None)
     if clear is not None:
@@ -53,7 +53,7 @@ class Sampler:
         return self._schedule.gap(step, live, self._loop_seconds, self._resumed - paused)
 
     def _read(self, step: float) -> Dict[str, Any]:
-        _clear_type_cache()
+        clear_type_cache()
         before = self._live_bytes()
         # A script that turns the collector off really does keep its garbage.
         collects = gc.isenabled()

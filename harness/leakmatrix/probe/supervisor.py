@@ -2,7 +2,7 @@
 
 The job is the first line of stdin. Anything after it, or the end of stdin, means stop, so a host
 that dies takes its cases with it. Events go to stdout: `start`, `sample`, `log`, `on_gpu` once
-the case is seen to use its card and, last, `exit`.
+the case is seen to use its card, `inspection` and, last, `exit`.
 """
 
 import contextlib
@@ -43,7 +43,7 @@ class Supervisor:
         self._started = time.monotonic()
         # Its own session keeps the terminal's Ctrl-C away from the case.
         self._case = subprocess.Popen(
-            [sys.executable, LAUNCHER, "recorder", str(case_end.fileno())],
+            [sys.executable, LAUNCHER, "explainer" if job["explain"] else "recorder", str(case_end.fileno())],
             stdin=subprocess.DEVNULL,
             stdout=output_end,
             stderr=output_end,
@@ -162,6 +162,8 @@ class Supervisor:
                 elif event == "loop":
                     memory = sum(map(proctree.quick_anonymous, proctree.descendants(os.getpid())))
                     self._survey.note(memory=memory, **message)
+                elif event == "inspection":
+                    self._outbox.send({"event": event, "findings": message})
                 elif event == "end":
                     self._survey.note_end()
                 else:

@@ -26,7 +26,7 @@ def _where(cell: JudgedCell) -> str:
 
 def _forecast(cell: JudgedCell) -> str:
     if (forecast := cell.forecast) is None:
-        return ""
+        return "into a capped container, so it may stop" if cell.may_be_capped else ""
     need = f"it will need {format_bytes(forecast.size)} when full"
     if forecast.fits is False:
         return f"{need}, which is more than {forecast.budget}; {forecast.advice}"

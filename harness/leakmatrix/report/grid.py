@@ -74,7 +74,7 @@ def growth(cell: JudgedCell, per: str = "/") -> str:
 def need(cell: JudgedCell) -> str:
     """What a cell will hold once its buffer is full."""
     if cell.forecast is None:
-        return ""
+        return "into a capped container" if cell.may_be_capped else ""
     return f"needs {format_bytes(cell.forecast.size)}" + (
         ", over budget" if cell.forecast.fits is False else ""
     )

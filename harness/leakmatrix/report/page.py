@@ -5,6 +5,7 @@ import shlex
 
 from leakmatrix.report import grid, history
 from leakmatrix.report.charts import draw_case
+from leakmatrix.report.explanations import account, why_unexplained
 from leakmatrix.report.findings import describe_case, describe_change
 from leakmatrix.report.summary import JudgedRun
 from leakmatrix.report.templating import templates
@@ -35,6 +36,8 @@ def render_page(run: JudgedRun) -> str:
         left_out=history.left_out,
         rows=history.rows,
         draw_timeline=history.draw_timeline,
+        account=account,
+        why_unexplained=why_unexplained,
         command=shlex.join,
         tail=lambda log: log[-LOG_TAIL_CHARACTERS:],
     )

@@ -11,6 +11,7 @@ from leakmatrix.analysis.gpu import driver_witness, late_rate, witness
 from leakmatrix.analysis.judgement import Judgement
 from leakmatrix.analysis.timeline import Timeline, find_timelines
 from leakmatrix.report.boundaries import Boundary, find_boundaries
+from leakmatrix.report.explanations import account
 from leakmatrix.report.history import summarise_timeline
 from leakmatrix.runs.curves import is_empty
 from leakmatrix.runs.records import FORMAT, Manifest, Run
@@ -66,7 +67,7 @@ def rounded(number: float | None, digits: int = 2) -> float | None:
 
 
 def _summarise_cell(cell: JudgedCell) -> dict[str, Any]:
-    record, judgement = cell.stored.record, cell.judgement
+    record, judgement, explained = cell.stored.record, cell.judgement, account(cell)
     return {
         "id": record.id,
         "case": record.case,
@@ -85,7 +86,8 @@ def _summarise_cell(cell: JudgedCell) -> dict[str, Any]:
         "loop_seconds": rounded(cell.loop_seconds, 4),
         "loop_cpu_seconds": rounded(cell.loop_cpu_seconds, 4),
         "reason": cell.reason,
-        "holders": None,
+        "holders": explained and explained.holders_summary(),
+        "explanation": explained and explained.summary(),
         "forecast_bytes": cell.forecast and round(cell.forecast.size),
         "forecast": cell.forecast and _summarise_forecast(cell.forecast),
     }

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import BaseModel, Field
 
 from leakmatrix.files import content_hash
+from leakmatrix.runs.inspection import Inspection
 
 if TYPE_CHECKING:
     from leakmatrix.runs.curves import Curve
@@ -120,7 +121,7 @@ class History(BaseModel):
 
 class Trial(BaseModel):
     number: int
-    role: Literal["measurement", "repeat", "capacity", "crossed"]
+    role: Literal["measurement", "repeat", "capacity", "crossed", "explanation"]
     # The small buffer that a trial in the role "capacity" had.
     capacity: int | None = None
     overrides: dict[str, str]
@@ -145,6 +146,12 @@ class Trial(BaseModel):
     exit_code: int | None = None
     seconds: float | None = None
     huge_pages_disabled: bool | None = None
+    inspection: Inspection | None = None
+
+    @property
+    def is_as_configured(self) -> bool:
+        """Only these decide the cell's status and verdict."""
+        return not self.capacity and self.role != "explanation"
 
 
 class Cell(BaseModel):
@@ -165,6 +172,8 @@ class Cell(BaseModel):
     # Why, where that was neither asked for nor the only choice.
     step_note: str | None = None
     arguments: list[str] = []
+    # What `leakmatrix run` takes to measure this cell alone, without the script's arguments.
+    command: list[str] = []
     overrides: dict[str, str]
     # The environment variables that the variant sets.
     environ: dict[str, str] = {}
@@ -190,12 +199,17 @@ class Cell(BaseModel):
     def is_by_time(self) -> bool:
         return self.loop_line is None and self.function is None
 
+    @property
+    def inspected(self) -> Trial | None:
+        return next((trial for trial in self.trials if trial.role == "explanation"), None)
+
     def ending(self) -> tuple[Status, str | None]:
         """The status and its detail: those of the first trial, as configured, that did not end well."""
         if not self.trials:
             return self.unmeasured, self.unmeasured_detail
         trial = next(
-            (trial for trial in self.trials if trial.status != "ok" and not trial.capacity), self.trials[0]
+            (trial for trial in self.trials if trial.status != "ok" and trial.is_as_configured),
+            self.trials[0],
         )
         return trial.status, trial.detail
 
@@ -221,7 +235,9 @@ class StoredCell:
 
     @property
     def as_configured(self) -> list[tuple[Trial, "Curve"]]:
-        return [pair for pair in zip(self.record.trials, self.curves, strict=True) if not pair[0].capacity]
+        return [
+            pair for pair in zip(self.record.trials, self.curves, strict=True) if pair[0].is_as_configured
+        ]
 
     @property
     def small_buffers(self) -> list[tuple[Trial, "Curve"]]:

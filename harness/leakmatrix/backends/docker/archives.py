@@ -53,5 +53,6 @@ def file_entry(name: PurePath, path: Path, *, writable: bool = False) -> Iterato
 
 @functools.cache
 def probe_archive() -> bytes:
-    entries = (file_entry(LAUNCHER.with_name(path.name), path) for path in sorted(PROBE.glob("*.py")))
+    paths = sorted(PROBE.rglob("*.py"))
+    entries = (file_entry(LAUNCHER.parent / path.relative_to(PROBE), path) for path in paths)
     return b"".join([*(piece for entry in entries for piece in entry), END])

@@ -1,0 +1,53 @@
+"""Where a walk starts: modules' globals and the locals of running functions."""
+
+import sys
+import types
+from typing import Any, Collection, Dict, List, NamedTuple, Optional
+
+from .reflect import (
+    PROBE_PREFIX,
+    frames_from,
+    function_name,
+    is_a,
+    is_probe_frame,
+    locals_of,
+    module_of,
+    namespace_of,
+    printable,
+)
+
+
+class Root(NamedTuple):
+    name: str
+    variables: Dict[str, Any]
+    frame: Optional[types.FrameType] = None
+
+
+class Roots(NamedTuple):
+    # Libraries' frames come and go, so they name only what nothing else reaches.
+    lasting: List[Root]
+    passing: List[Root]
+    # Reaching these adds nothing: they are walked as roots, or are the probe's.
+    closed: List[Any]
+
+
+def find_roots(script: str, earlier: Optional[Collection[str]]) -> Roots:
+    """A module that is new since the earlier walk is no root, and so counts as growth of `sys.modules`."""
+    roots = Roots([], [], [])
+    for name, module in sorted(
+        (entry for entry in list(sys.modules.items()) if type(entry[0]) is str),
+        key=lambda entry: entry[0] != "__main__",
+    ):
+        variables = namespace_of(module) if is_a(module, types.ModuleType) else None
+        if name.startswith(PROBE_PREFIX):
+            roots.closed.extend([module, variables])
+        elif variables is not None and (earlier is None or printable(name) in earlier):
+            roots.closed.append(module)
+            roots.lasting.append(Root(printable(name), variables))
+    for innermost in sys._current_frames().values():
+        for frame in reversed(list(frames_from(innermost))):
+            roots.closed.append(frame)
+            if not is_probe_frame(frame):
+                root = Root(f"{module_of(frame)}.{function_name(frame)}.<locals>", locals_of(frame), frame)
+                (roots.lasting if frame.f_code.co_filename == script else roots.passing).append(root)
+    return roots

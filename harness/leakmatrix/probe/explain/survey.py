@@ -1,0 +1,120 @@
+"""The two looks at the heap, and what changed between them."""
+
+import collections
+import contextlib
+import gc
+import json
+import os
+from typing import Any, Counter, Dict, Iterator, List, Optional, Tuple
+
+from .. import proctree
+from .arrays import without_tensor_overrides
+from .gauges import collect_garbage
+from .growth import Growth
+from .holders import Holder, find_holders
+from .paths import keys_in
+from .pools import LARGEST_BLOCK, PoolCensus, take_pool_census
+from .roots import find_roots
+from .snapshot import Snapshot
+from .walk import Walk
+
+# What a walk and a comparison need for each object, and their share of the memory left under the limit.
+BYTES_AN_OBJECT = 300
+SHARE_OF_HEADROOM = 0.5
+MOST_OBJECTS = 6_000_000
+MOST_TYPES = 12
+# The probe's own come and go.
+FEWEST_LOST_OBJECTS = 20
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class Survey:
+    def __init__(self, job: Dict[str, Any]) -> None:
+        self._job = job
+        self._before: Optional[Snapshot] = None
+        # As text, which is one object, and so does not show up in the second census.
+        self._lost_before = "null"
+
+    def look_first(self) -> None:
+        with _collector_paused(), without_tensor_overrides():
+            walk, lost = self._look()
+            self._before, self._lost_before = walk.snapshot, json.dumps(lost)
+
+    def look_again(self) -> Tuple[List[Holder], Dict[str, Any]]:
+        assert self._before is not None
+        with _collector_paused(), without_tensor_overrides():
+            walk, lost = self._look()
+            growth = Growth(self._before, walk)
+            holders = find_holders(growth, walk, keys_in(self._job["source"]))
+            self._before = None
+            return holders, self._census(growth, walk, lost)
+
+    def _look(self) -> Tuple[Walk, Optional[Dict[str, List[int]]]]:
+        seconds, before = self._job["explain"]["seconds"], self._before
+        census = gc.get_objects()
+        pools = take_pool_census(seconds / 4)
+        roots = find_roots(self._job["path"], before.named_roots() if before else None)
+        roots.closed.extend([self, vars(self), *(before.parts() if before else ())])
+        headroom = self._job["memory_limit"] - proctree.quick_anonymous(os.getpid())
+        walk = Walk(seconds, min(MOST_OBJECTS, int(SHARE_OF_HEADROOM * headroom / BYTES_AN_OBJECT)), before)
+        walk.run(roots, census + (pools.with_buffers if pools else []))
+        return walk, _never_walked(pools, walk) if pools and walk.snapshot.is_whole else None
+
+    def _census(self, growth: Growth, walk: Walk, lost: Optional[Dict[str, List[int]]]) -> Dict[str, Any]:
+        before, after = growth.before, growth.after
+        unreferenced = growth.sizes_by_kind([before.unreached], [after.unreached])
+        counts = collections.Counter(after.kinds[after.unreached.start : after.unreached.stop])
+        counts.subtract(collections.Counter(before.kinds[before.unreached.start : before.unreached.stop]))
+        unreferenced &= growth.sizes
+        objects, sizes, earlier = growth.objects.copy(), growth.sizes.copy(), json.loads(self._lost_before)
+        for name, (count, size) in lost.items() if lost and earlier else ():
+            gained = count - earlier.get(name, [0])[0]
+            if gained >= FEWEST_LOST_OBJECTS:
+                kind = walk.classes.kind(name)
+                for tally, amount in ((objects, 1), (counts, 1), (sizes, size), (unreferenced, size)):
+                    tally[kind] += gained * amount
+
+        def rows(objects: Counter[int], sizes: Counter[int]) -> List[Dict[str, Any]]:
+            return [
+                dict(zip(("name", "device"), walk.classes.names[kind]), objects=objects[kind], size=size)
+                for kind, size in (+sizes).most_common(MOST_TYPES)
+            ]
+
+        return {
+            "is_whole": after.is_whole,
+            "types": rows(objects, sizes),
+            "unreferenced": rows(counts, unreferenced),
+        }
+
+
+def _never_walked(pools: PoolCensus, walk: Walk) -> Dict[str, List[int]]:
+    """For each class, how many more objects the pools have than the walk met, and their usual size."""
+    snapshot = walk.snapshot
+    met = collections.Counter(snapshot.kinds)
+    # Large ones of these lie outside the pools. A large array or dictionary still has its head there.
+    stretchy = {walk.classes.kind(name) for name in ("str", "bytes", "int", "tuple", "code")}
+    met.subtract(
+        kind
+        for kind, size in zip(snapshot.kinds, snapshot.sizes)
+        if size > LARGEST_BLOCK and kind in stretchy
+    )
+    return {
+        name: [count - met[walk.classes.kind(name)], pools.sizes[name] // count]
+        for name, count in pools.objects.items()
+    }
+
+
+def thaw_and_collect() -> None:
+    """Frozen objects are missing from the collector's census."""
+    getattr(gc, "unfreeze", int)()
+    collect_garbage()
