@@ -77,10 +77,10 @@ class Survey:
         counts.subtract(collections.Counter(before.kinds[before.unreached.start : before.unreached.stop]))
         unreferenced &= growth.sizes
         objects, sizes, earlier = growth.objects.copy(), growth.sizes.copy(), json.loads(self._lost_before)
-        for name, (count, size) in lost.items() if lost and earlier else ():
-            gained = count - earlier.get(name, [0])[0]
-            if gained >= FEWEST_LOST_OBJECTS:
-                kind = walk.classes.kind(name)
+        for name, now in lost.items() if lost and earlier else ():
+            gained, pooled, pooled_bytes = (new - old for new, old in zip(now, earlier.get(name, [0, 0, 0])))
+            if gained >= FEWEST_LOST_OBJECTS and pooled > 0:
+                kind, size = walk.classes.kind(name), min(max(pooled_bytes // pooled, 0), LARGEST_BLOCK)
                 for tally, amount in ((objects, 1), (counts, 1), (sizes, size), (unreferenced, size)):
                     tally[kind] += gained * amount
 
@@ -98,7 +98,7 @@ class Survey:
 
 
 def _never_walked(pools: PoolCensus, walk: Walk) -> Dict[str, List[int]]:
-    """For each class, how many more objects the pools have than the walk met, and their usual size."""
+    """For each class, how many more objects the pools have than the walk met, then their number and bytes."""
     snapshot = walk.snapshot
     met = collections.Counter(snapshot.kinds)
     # Large ones of these lie outside the pools. A large array or dictionary still has its head there.
@@ -109,7 +109,7 @@ def _never_walked(pools: PoolCensus, walk: Walk) -> Dict[str, List[int]]:
         if size > LARGEST_BLOCK and kind in stretchy
     )
     return {
-        name: [count - met[walk.classes.kind(name)], pools.sizes[name] // count]
+        name: [count - met[walk.classes.kind(name)], count, pools.sizes[name]]
         for name, count in pools.objects.items()
     }
 
