@@ -5,6 +5,7 @@
 #     "docker[ssh]>=7.2",
 #     "filelock>=3.16",
 #     "jinja2>=3.1",
+#     "matplotlib>=3.9",
 #     "numpy>=2.0",
 #     "packaging>=24.2",
 #     "pandas>=2.2",

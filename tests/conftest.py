@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -18,6 +19,7 @@ from leakmatrix.errors import LeakmatrixError
 from leakmatrix.targets.index_settings import IndexSettings
 from ssh_bridge import SshBridge
 from stand_in_gpu import Gpus, compile_driver
+from support import ROOT
 
 
 @pytest.hookimpl(wrapper=True)
@@ -80,6 +82,13 @@ class Cli:
 def cli(tmp_path):
     """Uses the user's own cache and index."""
     return Cli(tmp_path)
+
+
+@pytest.fixture
+def example(cli):
+    """A real run in format 1, which every later version must open."""
+    made = shutil.ignore_patterns("report.html", "summary.json", "issue-*")
+    return shutil.copytree(ROOT / "results/example", cli.folder / "example", ignore=made)
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,9 @@
-import base64
+import html
+import re
 import runpy
 import time
 from html.parser import HTMLParser
 from pathlib import Path
-from xml.etree import ElementTree
 
 import psutil
 
@@ -12,6 +12,7 @@ from leakmatrix.cases.script import builtin_cases
 ROOT = Path(__file__).parents[1]
 IDLE = "for step in range(50):\n    pass\n"
 LEAKING = "kept = []\nSIZE = 20_000\nfor step in range(200):\n    kept.append(b'x' * SIZE)\n"
+HOSTILE = "<img src=x onerror=alert(1)> $x^$ [bold] `a|b` @octocat #12 \x1b[2J"
 
 
 def cases_of(framework):
@@ -41,8 +42,8 @@ def is_gone(pid):
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(path.read_text())
+        self.tags, self.text, self.source = [], "", path.read_text()
+        self.feed(self.source)
         self.text = " ".join(self.text.split())
 
     def handle_starttag(self, tag, attributes):
@@ -55,5 +56,5 @@ class Page(HTMLParser):
         return [attributes[attribute] for _, attributes in self.tags if attribute in attributes]
 
     def chart_texts(self):
-        charts = [ElementTree.fromstring(base64.b64decode(url.split(",")[1])) for url in self.values("src")]
-        return [" ".join(chart.itertext()) for chart in charts]
+        figures = re.findall(r"<figure.*?</figure>", self.source, re.DOTALL)
+        return [" ".join(html.unescape(re.sub("<[^>]*>", " ", figure)).split()) for figure in figures]

@@ -40,7 +40,7 @@ def test_kept_tensors_are_a_gpu_leak_with_both_witnesses_in_the_report(cli, gpus
     curve = pandas.read_csv(cli.stored(cell, "trial-1.csv"))
     assert curve.gpu_process_bytes.iloc[-1] == (300 + 512) * MIB
     page = Page(cli.folder / "results/latest/report.html")
-    allocator, driver, host = page.chart_texts()
+    allocator, driver, _, host = page.chart_texts()
     assert ("GPU allocator" in allocator, "per process" in driver, "Host memory" in host) == (
         True,
         True,

@@ -1,5 +1,6 @@
 """Sizes and counts as people write and read them."""
 
+import math
 import re
 from collections.abc import Iterable
 
@@ -30,6 +31,19 @@ def format_bytes(size: float) -> str:
     return f"{round(size, 1 if abs(size) < 10 else None) + 0:g} B"
 
 
+def format_estimate(size: float, interval: tuple[float, float] | None) -> str:
+    """No digit finer than about a third of the interval's width."""
+    width = interval[1] - interval[0] if interval else 0
+    if not (width > 0 and size):
+        return format_bytes(size)
+    place = min(math.floor(math.log10(width / 3)), math.floor(math.log10(abs(size))))
+    return format_bytes(round(size, -place))
+
+
+def format_interval(interval: tuple[float, float]) -> str:
+    return " to ".join(format_estimate(end, interval) for end in interval)
+
+
 def format_limit(size: int) -> str:
     """Binary units, as limits are usually given."""
     for unit, scale in (("GiB", GIB), ("MiB", MIB), ("KiB", KIB)):
@@ -53,3 +67,11 @@ def count(number: int, noun: str) -> str:
 def listed(items: Iterable[str]) -> str:
     *most, last = items
     return f"{', '.join(most)} and {last}" if most else last
+
+
+def few(names: Iterable[str], most: int = 4) -> str:
+    """As in "a, b, c and 7 more"."""
+    distinct = list(dict.fromkeys(names))
+    return listed(
+        distinct if len(distinct) <= most else [*distinct[: most - 1], f"{len(distinct) - most + 1} more"]
+    )

@@ -43,6 +43,7 @@ class JudgedCell:
         is_surprise = self.stored.record.step_note or self.stored.record.is_by_time
         parts = [
             detail,
+            "Some of its samples are lost." if self.stored.has_lost_samples else None,
             self.judgement.reason if self.judgement else None,
             self._about_caps(),
             self.step if is_surprise else None,
@@ -85,7 +86,7 @@ class JudgedCell:
     @property
     def is_comparable(self) -> bool:
         """A script that crashed did not do all of its work, unless a leak is what ended it."""
-        was_cut_off = self.stored.record.ending()[0] in ("crashed", "skipped")
+        was_cut_off = self.stored.record.ending()[0] in ("crashed", "skipped") or self.stored.has_lost_samples
         return self.judgement is not None and not self.missed_its_gpu and (self.leaks or not was_cut_off)
 
     @property

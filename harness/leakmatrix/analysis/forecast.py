@@ -11,7 +11,7 @@ from leakmatrix.analysis.judgement import Exhaustion
 from leakmatrix.analysis.outlook import describe_span, seconds_until
 from leakmatrix.runs.curves import Curve
 from leakmatrix.runs.records import Capacity
-from leakmatrix.units import format_bytes, format_limit
+from leakmatrix.units import format_bytes, format_estimate, format_limit
 
 
 @dataclass(frozen=True)
@@ -112,11 +112,15 @@ class Forecast:
         step = float(np.interp(room, held[crossing], steps[crossing]))
         return Exhaustion(room, step, seconds_until(step, self.curve) if self.measured else None)
 
+    @property
+    def rounded(self) -> str:
+        return format_estimate(self.size, self.interval)
+
     def describe(self, axis: Axis) -> str:
         low, high = map(format_bytes, self.interval)
         need = (
             f"An item takes {format_bytes(self.line.item)}{' on the GPU' * self.line.on_gpu}, so at "
-            f"{self.capacity.value:,} the process will need {format_bytes(self.size)} ({low} to {high})"
+            f"{self.capacity.value:,} the process will need {self.rounded} ({low} to {high})"
         )
         sentences = [need + (", besides the leak." if self.leak else ".")]
         if self.line.passing:

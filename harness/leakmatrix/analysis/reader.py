@@ -11,7 +11,7 @@ from leakmatrix.analysis.signals import RESIDENT_DRIFT, Signal
 from leakmatrix.analysis.trend import Trend, fit_trend
 from leakmatrix.runs.curves import Series
 from leakmatrix.runs.records import Thresholds
-from leakmatrix.units import KIB, format_bytes
+from leakmatrix.units import KIB, format_bytes, format_estimate
 
 # malloc's per-thread caches count as in use, and creep up by about this much as they fill.
 ALLOCATOR_JITTER = 16 * KIB
@@ -125,10 +125,11 @@ class Reader:
 
     def _growing(self, verdict: Verdict, signal: Signal, trend: Trend, surely: bool) -> Judgement:
         pace = "steadily" if trend.shape == "steady" else "a little more slowly now"
+        hourly = self._per_hour(trend.interval[0]), self._per_hour(trend.interval[1])
         finding = (
-            f"grows {pace}, by {format_bytes(trend.rate)} a {self.axis.unit} over "
+            f"grows {pace}, by {format_estimate(trend.rate, trend.interval)} a {self.axis.unit} over "
             f"{self.axis.between(trend.first_step, trend.last_step)}, "
-            f"which is {format_bytes(self._per_hour(trend.rate))} {self.an_hour}"
+            f"which is {format_estimate(self._per_hour(trend.rate), hourly)} {self.an_hour}"
         )
         if 1 / NEAR_THE_LINE < self._share_of_line(trend.rate) < NEAR_THE_LINE:
             finding += " and near the line between a trickle and a leak"

@@ -13,7 +13,7 @@ from leakmatrix.analysis.series import margin_of_mean
 from leakmatrix.analysis.verdict import Context, judge_curve
 from leakmatrix.runs.curves import Curve
 from leakmatrix.runs.records import Trial
-from leakmatrix.units import format_bytes
+from leakmatrix.units import format_estimate
 
 SAME_RATE = 1.1
 
@@ -77,7 +77,11 @@ def _pool(by_trial: Iterable[Judgement | None], axis: Axis) -> Judgement | None:
         return pooled.undecided(f"The trials disagree ({verdicts}). Run more steps to settle it.")
     if pooled.verdict == "flat" and len(decided) < len(fitted) and rate > margin:
         return pooled.undecided(f"The trials ({verdicts}) rise on average. Run more steps to settle it.")
-    mean = f"; on average {format_bytes(rate)} a {axis.unit}" if pooled.grows_in_bytes else ""
+    mean = (
+        f"; on average {format_estimate(rate, pooled.interval)} a {axis.unit}"
+        if pooled.grows_in_bytes
+        else ""
+    )
     return replace(pooled, reason=f"{pooled.reason.removesuffix('.')} (trials: {verdicts}{mean}).")
 
 

@@ -14,7 +14,7 @@ from leakmatrix.analysis.series import window_start
 from leakmatrix.analysis.signals import Signal, rival_signals, signal
 from leakmatrix.runs.curves import Curve, Series, is_empty
 from leakmatrix.runs.records import Thresholds
-from leakmatrix.units import MIB, format_bytes
+from leakmatrix.units import MIB, format_bytes, format_estimate
 
 FEWEST_STEPS = 8
 FEWEST_SECONDS = 1
@@ -110,9 +110,8 @@ def _look_past_holes(holed: Judgement, curve: Curve, context: Context) -> Judgem
 
     kept = judge_signals(curve, rivals, context, counts=list(COUNTED))
     if kept.surely_grows and kept.rate:
-        return holed.adding(
-            f"Without the holes, it grows by {format_bytes(kept.rate)} a {context.axis.unit}."
-        )
+        rate = format_estimate(kept.rate, kept.interval)
+        return holed.adding(f"Without the holes, it grows by {rate} a {context.axis.unit}.")
     if context.has_buffer:
         return kept
     if kept.verdict == "bounded" and not holed.count_rates:

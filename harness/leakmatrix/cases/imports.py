@@ -4,14 +4,18 @@ import ast
 import warnings
 
 
-def imported_names(source: str) -> set[str]:
+def parse_or_empty(source: str) -> ast.Module:
+    """A stored script may be damaged, or written for a newer Python."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
+            return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):
-        return set()
+        return ast.parse("")
+
+
+def imported_names(source: str) -> set[str]:
     modules = []
-    for node in ast.walk(tree):
+    for node in ast.walk(parse_or_empty(source)):
         if isinstance(node, ast.Import):
             modules += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:

@@ -43,3 +43,12 @@ def sibling_modules(script: Path, *, only_imported: bool = False) -> Iterator[Pa
                 pending += [
                     path for path in siblings if path.name.partition(".")[0] in names and path not in pending
                 ]
+
+
+def local_modules(script: Path, source: str) -> list[str]:
+    beside = {name: script.with_name(name) for name in sorted(imported_names(source))}
+    return [
+        name
+        for name, path in beside.items()
+        if os.path.isfile(f"{path}.py") or (os.path.isdir(path) and any(path.glob("*.py")))
+    ]

@@ -10,6 +10,7 @@ import typer
 from leakmatrix import __version__
 from leakmatrix.cli.exits import errors_as_messages
 from leakmatrix.cli.history import history
+from leakmatrix.cli.issue import issue
 from leakmatrix.cli.judge import judge
 from leakmatrix.cli.measuring import MeasuringCommand
 from leakmatrix.cli.options import AsJson
@@ -20,6 +21,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command(cls=MeasuringCommand)(run)
 app.command(cls=MeasuringCommand)(history)
 app.command()(judge)
+app.command()(issue)
 
 
 @app.callback(invoke_without_command=True)

@@ -14,7 +14,8 @@ from leakmatrix.units import count, parse_size
 
 if TYPE_CHECKING:
     from leakmatrix.matrix.plan import Variant
-    from leakmatrix.runs.records import History, Manifest
+    from leakmatrix.runs.folder import RunFolder
+    from leakmatrix.runs.records import History
 
 
 @with_measuring_options
@@ -84,10 +85,12 @@ def history(
     raise typer.Exit(Exit.INTERRUPTED if stop.is_set() else history_status(judged, options.fail_on or []))
 
 
-def _is_unfinished(covered: "History", variants: Sequence["Variant"], earlier: "Manifest") -> bool:
+def _is_unfinished(covered: "History", variants: Sequence["Variant"], folder: "RunFolder") -> bool:
     """Whether a folder holds this very history, cut short."""
+    from leakmatrix.runs.reading import read_manifest
     from leakmatrix.runs.records import cell_id
 
+    earlier = read_manifest(folder)
     rows = tuple(
         cell_id(variant.case.name, variant.name, "x").partition("--x")[0] + "--" for variant in variants
     )

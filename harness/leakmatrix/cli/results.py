@@ -16,13 +16,14 @@ from leakmatrix.report import history
 from leakmatrix.report.explanations import account, why_unexplained
 from leakmatrix.report.findings import describe_change
 from leakmatrix.report.grid import Grid, arrange, cut_short, growth, need, outcome
-from leakmatrix.report.summary import JudgedRun
+from leakmatrix.report.judged import JudgedRun
 from leakmatrix.runs.folder import RunFolder
 from leakmatrix.runs.records import Cell
 from leakmatrix.units import count
 
 # A run this small gets each cell's reason too, as does a cell that is over budget.
 MOST_CELLS_EXPLAINED = 4
+MOST_DAMAGE_NAMED = 10
 FIRST_COLUMN_WIDTH, TARGET_COLUMN_WIDTH = 32, 24
 
 
@@ -47,7 +48,17 @@ def show_results(run: JudgedRun, folder: RunFolder, *, as_json: bool) -> None:
             record = change.older.stored.record
             say(f"{record.case} [{record.variant}]: {describe_change(change)}", console=stdout)
     _show_problems(run, folder)
+    for caveat in run.caveats:
+        say(caveat, "yellow")
+    show_missing(run.missing)
     say(f"Report: {folder.report.absolute()}", "bold", stderr if as_json else stdout)
+
+
+def show_missing(missing: Sequence[str]) -> None:
+    for text in missing[:MOST_DAMAGE_NAMED]:
+        say(f"Damaged: {text}", "yellow")
+    if len(missing) > MOST_DAMAGE_NAMED:
+        say(f"The report names {len(missing) - MOST_DAMAGE_NAMED} more.", "yellow")
 
 
 def _show_holders(cells: Sequence[JudgedCell], *, in_full: bool) -> None:

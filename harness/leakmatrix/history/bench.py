@@ -20,6 +20,7 @@ from leakmatrix.matrix.request import Request
 from leakmatrix.matrix.sites import Ready, SiteOpener
 from leakmatrix.matrix.trial import TrialRunner
 from leakmatrix.runs.folder import RunFolder
+from leakmatrix.runs.reading import read_cell
 from leakmatrix.runs.records import Cell, Crossing, History
 from leakmatrix.targets.dependencies import adjusted_for
 from leakmatrix.targets.spec import Adjustments, PackageTarget, PythonTarget
@@ -109,7 +110,7 @@ class Bench:
         return planned.id in self.cells and len(self.cells[planned.id].stored.as_configured) >= order.trials
 
     def _note(self, cell: Cell) -> None:
-        stored = self.folder.load_cell(cell.id)
+        stored = read_cell(self.folder, cell.id)
         self.cells[cell.id] = judge_cell(stored, self.request.thresholds, self.request.budget)
         self.save()
 

@@ -17,7 +17,8 @@ from leakmatrix.host import describe_host
 from leakmatrix.matrix.plan import Variant
 from leakmatrix.matrix.request import Request
 from leakmatrix.runs.folder import RunFolder
-from leakmatrix.runs.records import MEMORY_VARIABLES, Cell, StoredCell
+from leakmatrix.runs.reading import read_cell
+from leakmatrix.runs.records import MEMORY_VARIABLES, Cell
 
 FINAL_STATUSES = ("ok", "memory_limit", "timeout")
 
@@ -66,7 +67,7 @@ class CellStore:
         entry.path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=entry.path.parent) as scratch:
             draft = RunFolder(Path(scratch) / "draft")
-            draft.add_cell(source, source.load_cell(cell.id), cell.model_copy(update={"id": "cell"}))
+            draft.add_cell(source, read_cell(source, cell.id), cell.model_copy(update={"id": "cell"}))
             shutil.rmtree(entry.path, ignore_errors=True)
             # Another history may have kept the same cell meanwhile.
             with contextlib.suppress(OSError):
@@ -75,8 +76,10 @@ class CellStore:
     def restore(self, settings: str, lock_hash: str, planned: Cell, destination: RunFolder) -> Cell | None:
         entry = self._entry(settings, lock_hash)
         try:
-            stored: StoredCell = entry.load_cell("cell")
+            stored = read_cell(entry, "cell")
         except InputError:
+            return None
+        if stored.damage:
             return None
         naming = planned.model_dump(include={"id", "case", "variant", "target", "release"})
         cell = stored.record.model_copy(update=naming | {"crossing": planned.crossing, "reused": True})

@@ -25,6 +25,7 @@ from leakmatrix.gpu.cards import Card
 from leakmatrix.matrix.plan import Variant
 from leakmatrix.matrix.trial import TrialRunner
 from leakmatrix.runs.curves import Curve, is_empty
+from leakmatrix.runs.reading import read_cell
 from leakmatrix.runs.records import Cell, StoredCell, Thresholds
 from leakmatrix.units import KIB
 
@@ -50,7 +51,7 @@ def try_small_buffers(
     card: Card | None,
     thresholds: Thresholds,
 ) -> None:
-    load = partial(runner.folder.load_cell, cell.id)
+    load = partial(read_cell, runner.folder, cell.id)
     steps = _steps_to_run(load(), variant.max_steps or stepping.passes)
     if not (steps and variant.capacity):
         return

@@ -4,6 +4,7 @@ import contextlib
 import os
 
 from leakmatrix.backends.options import Backend
+from leakmatrix.cases.siblings import local_modules
 from leakmatrix.cases.stepping import Stepping
 from leakmatrix.environments.tools import Tools
 from leakmatrix.errors import Interrupted, LeakmatrixError
@@ -15,6 +16,7 @@ from leakmatrix.matrix.request import Request
 from leakmatrix.matrix.second_guess import note_on_choice, second_guess
 from leakmatrix.matrix.sites import Ready
 from leakmatrix.matrix.trial import TrialRunner
+from leakmatrix.privacy.names import own_names
 from leakmatrix.runs.folder import RunFolder
 from leakmatrix.runs.records import Cell, cell_id
 from leakmatrix.runs.steps import describe_step
@@ -37,6 +39,7 @@ def plan_cell(variant: Variant, target: Target, request: Request) -> Cell:
         function=variant.step_plan.first.function,
         arguments=list(request.arguments),
         command=_command(variant, target, request),
+        local_modules=local_modules(case.path, case.source),
         overrides=variant.overrides,
         environ=case.environ(variant.name),
         capacity=variant.capacity,
@@ -79,6 +82,8 @@ def store_planned_cell(
             write_atomically(lock, setting.lock)
     elif not isinstance(outcome, Interrupted):
         cell.unmeasured, cell.unmeasured_detail = "env_failed", str(outcome)
+    if not folder.private_names.exists():
+        folder.save_private_names(own_names())
     write_atomically(folder.script(cell.id), variant.source)
     folder.save_cell(cell)
 

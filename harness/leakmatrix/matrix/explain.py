@@ -7,6 +7,7 @@ from leakmatrix.cases.stepping import Stepping
 from leakmatrix.gpu.cards import Card
 from leakmatrix.matrix.plan import Variant
 from leakmatrix.matrix.trial import TrialRunner
+from leakmatrix.runs.reading import read_cell
 from leakmatrix.runs.records import Cell, Thresholds
 
 LONGEST_LOOK_SECONDS = 30
@@ -23,7 +24,7 @@ def inspect_cell(
     card: Card | None,
     thresholds: Thresholds,
 ) -> None:
-    if window := judge_cell(runner.folder.load_cell(cell.id), thresholds, None).window:
+    if window := judge_cell(read_cell(runner.folder, cell.id), thresholds, None).window:
         plan = InspectionPlan(
             window.first,
             window.last,

@@ -18,6 +18,7 @@ from leakmatrix.matrix.limits import Limits
 from leakmatrix.matrix.observer import Observer
 from leakmatrix.matrix.plan import Variant
 from leakmatrix.matrix.second_guess import Evidence
+from leakmatrix.privacy.credentials import without_own_secrets
 from leakmatrix.runs.folder import RunFolder
 from leakmatrix.runs.inspection import Inspection
 from leakmatrix.runs.records import CURVE_COLUMNS, GPU_COLUMNS, MEMORY_VARIABLES, Cell, Trial
@@ -88,7 +89,7 @@ class TrialRunner:
                         with contextlib.suppress(ValidationError):
                             trial.inspection = Inspection.model_validate(event["findings"])
                     case {"event": "log"}:
-                        log.write(event["text"])
+                        log.write(without_own_secrets(event["text"]))
                     case {"event": "sample", "sample": sample}:
                         rows.writerow({name: value and round(value, 6) for name, value in sample.items()})
                         trial.peak_bytes = event["peak_bytes"]
@@ -100,10 +101,12 @@ class TrialRunner:
                         trial.exit_code, trial.seconds = event["exit_code"], round(event["seconds"], 3)
         if ran_out_of_gpu_memory(ending):
             trial.gpu_exhausted, trial.device = True, "gpu"
+        trial.samples = len(memory_by_step)
         steps = max(memory_by_step, default=None)
         trial.status, trial.detail = describe_ending(
             ending, job, steps is not None or bool(explain), setting.container
         )
+        trial.detail = trial.detail and without_own_secrets(trial.detail)
         self.folder.save_cell(cell)
         timings = ending or {}
         return Evidence(

@@ -1,30 +1,31 @@
-"""A case's curves: one chart per variant, with the targets overlaid."""
+"""A case's curves: a row for each quantity, with a chart for each variant and the targets overlaid."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from leakmatrix.analysis.axis import Axis
 from leakmatrix.analysis.cells import JudgedCell
-from leakmatrix.analysis.filling import memory_in
 from leakmatrix.analysis.gpu import driver_witness, witness
-from leakmatrix.analysis.judgement import COUNTED
+from leakmatrix.analysis.judgement import COUNTED, Source
 from leakmatrix.analysis.signals import Signal, signal
 from leakmatrix.report.forecasts import draw_forecasts
-from leakmatrix.report.grid import CaseRows, cut_short
-from leakmatrix.report.plot import Chart, Line, Scale, chart
+from leakmatrix.report.grid import CaseRows, Grid
+from leakmatrix.report.plot import Chart, Line, Scale
 from leakmatrix.runs.curves import Curve, Series
 from leakmatrix.units import format_bytes
 
-SOURCE_NOTES = {
-    "anonymous_memory": ", anonymous memory",
-    "heap_size": ", heap size",
-    "gpu_process": ", per process",
-    "gpu_device": ", device-wide",
+SOURCE_NOTES = {"gpu_process": ", per process", "gpu_device": ", device-wide"}
+ENDINGS = {
+    "memory_limit": "out of memory",
+    "timeout": "timed out",
+    "crashed": "crashed",
+    "skipped": "interrupted",
 }
-# Without a floor, a few bytes of jitter would fill the chart and look like a leak.
-SMALLEST_BYTE_AXIS = 100_000
-SMALLEST_COUNT_AXIS = 5
+# Without a floor, mere jitter would fill the chart and look like a leak.
+SMALLEST_LIVE_AXIS, SMALLEST_RESIDENT_AXIS, SMALLEST_COUNT_AXIS = 100_000, 5_000_000, 5
 
 
 @dataclass(frozen=True)
@@ -32,17 +33,18 @@ class _Quantity:
     name: str
     # A cell's series in one of its curves, and what to add to its label.
     read: Callable[[JudgedCell, Curve], tuple[Series, str] | None]
-    in_bytes: bool = True
+    smallest_axis: int
+    carries_a_leak: bool
+    format: Callable[[float], str] = format_bytes
 
 
 def _labelled(found: Signal | None) -> tuple[Series, str] | None:
     return (found.values, SOURCE_NOTES.get(found.source, "")) if found else None
 
 
-def _host(cell: JudgedCell, curve: Curve) -> tuple[Series, str] | None:
-    if cell.forecast and (memory := memory_in(curve, False)):
-        return _labelled(memory.leading)
-    return _labelled(signal(curve, (cell.host and cell.host.source) or "live_bytes"))
+def _host(source: Source, _: JudgedCell, curve: Curve) -> tuple[Series, str] | None:
+    is_known = source == "anonymous_memory" or not np.isnan(curve["malloc_bytes"]).all()
+    return _labelled(signal(curve, source)) if is_known else None
 
 
 def _allocator(cell: JudgedCell, curve: Curve) -> tuple[Series, str] | None:
@@ -58,60 +60,68 @@ def _count(kind: str, _: JudgedCell, curve: Curve) -> tuple[Series, str]:
 
 
 def _quantities(cells: list[JudgedCell]) -> list[_Quantity]:
-    quantities = [_Quantity("Memory", _host)]
-    if any(cell.gpu for cell in cells):
-        quantities = [
-            _Quantity("GPU allocator", _allocator),
-            _Quantity("GPU driver", _driver),
-            _Quantity("Host memory", _host),
-        ]
-    growing = {kind for cell in cells if cell.host for kind in cell.host.count_rates}
-    counts = [_Quantity(COUNTED[kind], partial(_count, kind), False) for kind in COUNTED if kind in growing]
-    return quantities + counts
+    """Those that carry a leak come first."""
+    hosts = [cell.host for cell in cells if cell.host]
+    leaking = {host.source for host in hosts if host.verdict == "leak" and host.grows_in_bytes}
+    on_gpu = any(cell.gpu and cell.gpu.verdict == "leak" for cell in cells)
+
+    def on_host(name: str, source: Source, smallest: int) -> _Quantity:
+        return _Quantity(name, partial(_host, source), smallest, source in leaking)
+
+    quantities = [
+        _Quantity("GPU allocator", _allocator, SMALLEST_LIVE_AXIS, on_gpu),
+        _Quantity("GPU driver", _driver, SMALLEST_RESIDENT_AXIS, on_gpu),
+        on_host("Live heap", "live_bytes", SMALLEST_LIVE_AXIS),
+        on_host("Host memory", "anonymous_memory", SMALLEST_RESIDENT_AXIS),
+    ]
+    if any(host.source == "heap_size" for host in hosts):
+        quantities.append(on_host("Heap with its holes", "heap_size", SMALLEST_RESIDENT_AXIS))
+    quantities += [
+        _Quantity(name, partial(_count, kind), SMALLEST_COUNT_AXIS, True, "{:,.0f}".format)
+        for kind, name in COUNTED.items()
+        if any(kind in host.count_rates for host in hosts)
+    ]
+    return sorted(quantities, key=lambda quantity: not quantity.carries_a_leak)
 
 
-def draw_case(rows: CaseRows, targets: dict[str, str]) -> list[Chart]:
-    """The variants share one scale, so that a fix looks as flat as it is beside its fault."""
+def draw_case(rows: CaseRows, grid: Grid) -> list[list[Chart]]:
     quantities = _quantities([cell for cells in rows.values() for cell in cells.values()])
+    drawn = [_draw_quantity(quantity, rows, grid) for quantity in quantities]
+    return list(filter(None, [*drawn, *draw_forecasts(rows, grid)]))
+
+
+def _draw_quantity(quantity: _Quantity, rows: CaseRows, grid: Grid) -> list[Chart]:
+    """The variants share one scale, so that a fix looks as flat as it is beside its fault."""
+    # Cells that were sampled by time cannot share an axis with those that counted steps.
+    panels: dict[tuple[str, Axis], list[Line]] = {}
+    for name, cells in rows.items():
+        for cell in cells.values():
+            panels.setdefault((name, cell.axis), []).extend(_lines(cell, grid, quantity))
+    gains = _gain_scale(quantity, [line for lines in panels.values() for line in lines])
     charts = []
-    for quantity in quantities:
-        # Cells that were sampled by time cannot share an axis with those that counted steps.
-        panels: dict[tuple[str, Axis], list[Line]] = {}
-        for name, cells in rows.items():
-            for cell in cells.values():
-                panels.setdefault((name, cell.axis), []).extend(_lines(cell, targets, quantity))
-        gains = _gain_scale(quantity, [line for lines in panels.values() for line in lines])
-        for (name, axis), lines in panels.items():
-            if lines:
-                last = max(float(line.x[-1]) for line in lines)
-                steps = Scale(axis.unit.capitalize(), 0, last, axis.number, is_whole=not axis.by_time)
-                charts.append(
-                    chart(f"{name}: {quantity.name}" if len(quantities) > 1 else name, lines, steps, gains)
-                )
-    return [*charts, *draw_forecasts(rows, targets)]
+    for (name, axis), lines in panels.items():
+        if lines:
+            last = max(float(line.x[-1]) for line in lines)
+            steps = Scale(axis.unit.capitalize(), 0, last, axis.number, not axis.by_time, most_gaps=4)
+            charts.append(Chart(f"{name}: {quantity.name}", lines, steps, gains))
+    return charts
 
 
 def _gain_scale(quantity: _Quantity, lines: Sequence[Line]) -> Scale:
-    smallest = SMALLEST_BYTE_AXIS if quantity.in_bytes else SMALLEST_COUNT_AXIS
     low = min([0, *(float(line.y.min()) for line in lines)])
-    high = max([smallest, *(float(line.y.max()) for line in lines)])
+    high = max([quantity.smallest_axis, *(float(line.y.max()) for line in lines)])
     margin = 0.04 * (high - low)
-    name = format_bytes if quantity.in_bytes else "{:,.0f}".format
-    return Scale(f"{quantity.name}, gained", low - margin, high + margin, name)
+    return Scale(f"{quantity.name}, gained", low - margin, high + margin, quantity.format)
 
 
-def _lines(cell: JudgedCell, targets: dict[str, str], quantity: _Quantity) -> list[Line]:
-    target = cell.stored.record.target
-    lines = []
-    for _, curve in cell.stored.as_configured:
+def _lines(cell: JudgedCell, grid: Grid, quantity: _Quantity) -> list[Line]:
+    record, lines = cell.stored.record, []
+    for trial, curve in cell.stored.as_configured:
         if len(curve["step"]) > 1 and (found := quantity.read(cell, curve)):
-            values, note = found
+            values, note = np.nan_to_num(found[0]), found[1]
+            ending = "damaged" if trial.number in cell.stored.cut_trials else ENDINGS.get(trial.status, "")
             # That last sample was taken when the script had ended, and let go of everything.
-            shown = slice(
-                1, -1 if cell.stored.record.is_nested and len(values) > 2 and not cut_short(cell) else None
-            )
-            steps, gain = curve["step"][shown], values[shown] - values[1]
-            lines.append(
-                Line(targets[target] + note, list(targets).index(target), steps, gain, bool(cut_short(cell)))
-            )
+            shown = slice(1, -1 if record.is_nested and len(values) > 2 and not ending else None)
+            label, column = grid.targets[record.target] + note, grid.columns[record.target]
+            lines.append(Line(label, column, curve["step"][shown], values[shown] - values[1], ending))
     return lines

@@ -1,6 +1,6 @@
 """What holds a cell's memory, in sentences for the terminal and the page, and as JSON."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,6 +44,8 @@ class Account:
 
     cell: JudgedCell
     explanation: Explanation
+    # Where a line has moved to, if the reader sees another listing of the script.
+    renumber: Callable[[int], int] = int
 
     def _rate(self, rate: float) -> str:
         window = self.explanation.window
@@ -53,7 +55,8 @@ class Account:
 
     def _line(self, number: int) -> str:
         text = "".join(self.cell.stored.source.split("\n")[number - 1 : number]).strip().replace("`", "'")
-        return f"line {number} (`{text[:LONGEST_STATEMENT]}{'…' * (len(text) > LONGEST_STATEMENT)}`)"
+        shown = text[:LONGEST_STATEMENT] + "…" * (len(text) > LONGEST_STATEMENT)
+        return f"line {self.renumber(number)} (`{shown}`)"
 
     @property
     def headline(self) -> str:
@@ -137,7 +140,10 @@ class Account:
                 yield Point("The statement during which it grows could not be told.")
             if self.wants_memray:
                 command = memray_command(self.cell.stored.record)
-                yield Point(f"To go deeper, with memray installed beside the same packages: `{command}`")
+                where = ", where RUN is the run's folder" * (" RUN/" in command)
+                yield Point(
+                    f"To go deeper, with memray installed beside the same packages{where}: `{command}`"
+                )
         if not inspection.is_whole:
             yield Point("The heap was too large to walk whole within --memory-limit and --timeout.")
         if not inspection.is_finished:

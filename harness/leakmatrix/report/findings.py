@@ -1,13 +1,15 @@
 """What a run found about each case, in sentences made from its cells."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.analysis.changes import SMALLEST_RATIO, Change
+from leakmatrix.analysis.outlook import describe_span
 from leakmatrix.report.grid import CaseRows, growth
 from leakmatrix.units import format_bytes, listed
 
+MOST_NAMED = 4
 SENTENCES = {
     "leak": "leaks on {}",
     "bounded": "grows and then stops on {}",
@@ -24,10 +26,16 @@ def _where(cell: JudgedCell) -> str:
     return f"{target} ({amounts})" if amounts else target
 
 
+def _places(cells: Sequence[JudgedCell], name: Callable[[JudgedCell], str] = _where) -> str:
+    if len(cells) <= MOST_NAMED:
+        return listed(map(name, cells))
+    return f"{len(cells)} targets, from {name(cells[0])} to {name(cells[-1])}"
+
+
 def _forecast(cell: JudgedCell) -> str:
     if (forecast := cell.forecast) is None:
         return "into a capped container, so it may stop" if cell.may_be_capped else ""
-    need = f"it will need {format_bytes(forecast.size)} when full"
+    need = f"it will need {forecast.rounded} when full"
     if forecast.fits is False:
         return f"{need}, which is more than {forecast.budget}; {forecast.advice}"
     return need + (", which fits" if forecast.fits else "")
@@ -41,8 +49,8 @@ def _by_verdict(cells: Iterable[JudgedCell]) -> str:
     clauses = []
     cells = list(cells)
     for verdict, sentence in SENTENCES.items():
-        if places := [_where(cell) for cell in cells if _verdict(cell) == verdict]:
-            clauses.append(sentence.format(listed(places)))
+        if alike := [cell for cell in cells if _verdict(cell) == verdict]:
+            clauses.append(sentence.format(_places(alike)))
     return ", and ".join(clauses) if len(clauses) == 2 else "; ".join(clauses)
 
 
@@ -50,9 +58,7 @@ def _effect(fault: JudgedCell, fix: JudgedCell) -> str:
     """What a variant does about a leak on the same target."""
     before, after = fault.judgement, fix.judgement
     if after is None or after.verdict != "leak":
-        return {None: "was not measured", "inconclusive": "could not be decided"}.get(
-            _verdict(fix), "stops the leak"
-        )
+        return "stops the leak" if fix.has_answer else "could not be decided" if after else "was not measured"
     if fault.gpu and fix.gpu and fault.gpu.verdict == "leak" and fix.gpu.verdict in ("flat", "bounded"):
         return "leaks only on the host"
     lowered = (
@@ -64,15 +70,18 @@ def _effect(fault: JudgedCell, fix: JudgedCell) -> str:
     return "only slows the leak" if lowered else "does not help"
 
 
+def _where_if_leaking(cell: JudgedCell) -> str:
+    return _where(cell) if cell.leaks else cell.stored.record.target
+
+
 def _about_variant(name: str, cells: dict[str, JudgedCell], defaults: dict[str, JudgedCell]) -> str:
     effects, others = defaultdict(list), []
     for target, cell in cells.items():
         if target in defaults and _verdict(defaults[target]) == "leak":
-            where = _where(cell) if _verdict(cell) == "leak" else target
-            effects[_effect(defaults[target], cell)].append(where)
+            effects[_effect(defaults[target], cell)].append(cell)
         else:
             others.append(cell)
-    clauses = [f"{effect} on {listed(places)}" for effect, places in effects.items()]
+    clauses = [f"{effect} on {_places(alike, _where_if_leaking)}" for effect, alike in effects.items()]
     # Where there was nothing to fix, only a surprise is worth words.
     surprises = [cell for cell in others if _verdict(cell) == "leak"] if clauses else others
     return f"The {name} variant {'; '.join(filter(None, [*clauses, _by_verdict(surprises)]))}."
@@ -98,7 +107,31 @@ def describe_change(change: Change) -> str:
     return f"{change.direction.capitalize()} {versions}: {what} goes from {before} to {after}."
 
 
-def describe_case(rows: CaseRows) -> Sequence[str]:
+def _about_exhaustion(cells: Iterable[JudgedCell]) -> Iterator[str]:
+    ends = [(cell, end) for cell in cells if cell.judgement and (end := cell.judgement.exhaustion)]
+    if ends:
+        cell, end = min(ends, key=lambda pair: pair[1].steps)
+        where, span = cell.stored.record.target, describe_span(end, cell.axis)
+        yield f"On {where}, {format_bytes(end.memory)} of memory would last about {span}."
+
+
+def _about_upgrade(change: Change) -> str:
+    if change.older.leaks == change.newer.leaks or not (change.older.has_answer and change.newer.has_answer):
+        return describe_change(change)
+    effect = "stops the leak" if change.older.leaks else "brings the leak in"
+    return (
+        f"Going from {change.older.stored.record.version} to {change.newer.stored.record.version} {effect}."
+    )
+
+
+def _about_changes(changes: Sequence[Change]) -> list[str]:
+    if len(changes) > MOST_NAMED:
+        return [f"It changes {len(changes)} times. The last:", _about_upgrade(changes[-1])]
+    return list(map(_about_upgrade, changes))
+
+
+def describe_case(rows: CaseRows, changes: Sequence[Change]) -> Sequence[str]:
+    """`changes` are the case's own."""
     applying = {
         name: {target: cell for target, cell in cells.items() if cell.stored.record.applies}
         for name, cells in rows.items()
@@ -106,9 +139,12 @@ def describe_case(rows: CaseRows) -> Sequence[str]:
     if not any(applying.values()):
         return ["It applies to none of the targets."]
     defaults = applying.get("default", {})
-    sentences = [f"It {_by_verdict(defaults.values())}."] if defaults else []
+    lead = "default" if defaults else next(name for name, cells in applying.items() if cells)
+    sentences = [
+        f"{'It' if defaults else f'The {lead} variant'} {_by_verdict(applying[lead].values())}.",
+        *_about_exhaustion(applying[lead].values()),
+        *_about_changes([change for change in changes if change.older.stored.record.variant == lead]),
+    ]
     return sentences + [
-        _about_variant(name, cells, defaults)
-        for name, cells in applying.items()
-        if cells and name != "default"
+        _about_variant(name, cells, defaults) for name, cells in applying.items() if cells and name != lead
     ]

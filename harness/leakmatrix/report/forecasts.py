@@ -7,8 +7,8 @@ import numpy as np
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.analysis.filling import memory_in
 from leakmatrix.analysis.forecast import Forecast
-from leakmatrix.report.grid import CaseRows
-from leakmatrix.report.plot import Chart, Line, Scale, chart
+from leakmatrix.report.grid import CaseRows, Grid
+from leakmatrix.report.plot import Chart, Line, Scale
 from leakmatrix.units import format_bytes
 
 PROJECTED_POINTS = 60
@@ -18,7 +18,7 @@ BEYOND_FULL = 3
 EARLY_SHARE = 1 / 100
 
 
-def draw_forecasts(rows: CaseRows, targets: dict[str, str]) -> Iterator[Chart]:
+def draw_forecasts(rows: CaseRows, grid: Grid) -> Iterator[list[Chart]]:
     """The variants share their scales, as in the other charts."""
     panels = {
         name: [(cell, cell.forecast) for cell in cells.values() if cell.forecast]
@@ -34,43 +34,42 @@ def draw_forecasts(rows: CaseRows, targets: dict[str, str]) -> Iterator[Chart]:
     last = BEYOND_FULL * max(seen, *(_last_event(forecast) for _, forecast in everything))
 
     small = {
-        name: [line for entry in entries for line in _small(*entry, targets)]
-        for name, entries in panels.items()
+        name: [line for entry in entries for line in _small(*entry, grid)] for name, entries in panels.items()
     }
     highest = max(float(line.y.max()) for lines in small.values() for line in lines)
     steps = Scale(axis.unit.capitalize(), 0, seen, axis.number, is_whole=not axis.by_time)
-    for name, lines in small.items():
-        gains = Scale("Memory, gained", -0.04 * highest, 1.04 * max(highest, 1), format_bytes)
-        yield chart(f"{name}: measured at small capacities", lines, steps, gains)
+    gains = Scale("Memory, gained", -0.04 * highest, 1.04 * max(highest, 1), format_bytes)
+    yield [
+        Chart(f"{name}: measured at small capacities", lines, steps, gains) for name, lines in small.items()
+    ]
 
-    paths = {name: _projections(entries, targets, first, last) for name, entries in panels.items()}
+    paths = {name: _projections(entries, grid, first, last) for name, entries in panels.items()}
     sizes = np.concatenate([line.y for lines in paths.values() for line in lines])
     held = Scale("Memory, log scale", max(sizes.min() / 1.5, 1), 1.5 * sizes.max(), format_bytes, is_log=True)
     steps = Scale(f"{axis.unit.capitalize()}, log scale", first, last, axis.number, is_log=True)
-    for name, lines in paths.items():
-        yield chart(f"{name}: forecast", lines, steps, held)
+    yield [Chart(f"{name}: forecast", lines, steps, held) for name, lines in paths.items()]
 
 
 def _last_event(forecast: Forecast) -> float:
     return max([forecast.full_step or 0, *(step for step, _ in forecast.measured)])
 
 
-def _small(cell: JudgedCell, forecast: Forecast, targets: dict[str, str]) -> Iterator[Line]:
+def _small(cell: JudgedCell, forecast: Forecast, grid: Grid) -> Iterator[Line]:
     target, capacities = cell.stored.record.target, forecast.line.capacities
     label = f"{target}, at {capacities[0]:,} to {capacities[-1]:,}"
     for _, curve in forecast.line.trials:
         if memory := memory_in(curve, forecast.line.on_gpu):
             values = (memory.whole if forecast.line.is_whole else memory.exact).values[1:-1]
-            yield Line(label, list(targets).index(target), memory.steps[1:], values - values[0])
+            yield Line(label, grid.columns[target], memory.steps[1:], values - values[0])
 
 
 def _projections(
-    entries: Sequence[tuple[JudgedCell, Forecast]], targets: dict[str, str], first: float, last: float
+    entries: Sequence[tuple[JudgedCell, Forecast]], grid: Grid, first: float, last: float
 ) -> list[Line]:
     lines = []
     for cell, forecast in entries:
         target = cell.stored.record.target
-        column = list(targets).index(target)
+        column = grid.columns[target]
         if measured := [point for point in forecast.measured if point[0] >= first]:
             steps, held = np.array(measured).T
             lines.append(Line(f"{target}, measured", column, steps, held, style="solid"))

@@ -11,7 +11,7 @@ from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.analysis.judgement import COUNTED
 from leakmatrix.analysis.timeline import Avoid, Timeline
 from leakmatrix.report.grid import growth, need, outcome
-from leakmatrix.report.plot import Chart, Line, Scale, chart
+from leakmatrix.report.plot import Chart, Line, Scale
 from leakmatrix.units import count, format_bytes, listed
 
 # Where a release that does not grow is drawn.
@@ -115,7 +115,7 @@ def draw_timeline(timeline: Timeline) -> list[Chart]:
         lines = [Line("", 0, places, y, style="limit")]
         for column, (label, chosen) in enumerate((("leak", leaks), ("no leak", ~leaks))):
             lines += [Line(label, column, places[chosen], y[chosen], style="dots")] if chosen.any() else []
-        return chart(title, lines, releases, scale, is_wide=True)
+        return Chart(title, lines, releases, scale, is_wide=True)
 
     rates = list(map(_rate, cells))
     scale = Scale(f"Growth a {unit}, log scale", 0.6, max(100, 2 * max(rates)), _name_rate, is_log=True)

@@ -1,29 +1,80 @@
 """`report.html`: one file that needs no network and no JavaScript."""
 
 import re
-import shlex
+from collections import defaultdict
+from dataclasses import dataclass
 
-from leakmatrix.report import grid, history
+from leakmatrix.analysis.cells import JudgedCell
+from leakmatrix.analysis.changes import Change
+from leakmatrix.report import grid, history, listings
+from leakmatrix.report.caveats import describe_host
 from leakmatrix.report.charts import draw_case
+from leakmatrix.report.commands import commands_for
 from leakmatrix.report.explanations import account, why_unexplained
 from leakmatrix.report.findings import describe_case, describe_change
-from leakmatrix.report.summary import JudgedRun
+from leakmatrix.report.judged import JudgedRun
+from leakmatrix.report.objections import Check, check_objections
+from leakmatrix.report.plot import Chart
+from leakmatrix.report.suspect import Suspect, find_suspect, is_alarming
+from leakmatrix.report.svg import Layout
 from leakmatrix.report.templating import templates
-from leakmatrix.units import count, format_bytes, format_limit
+from leakmatrix.units import count, few, format_interval, format_limit
 
-LOG_TAIL_CHARACTERS = 6000
+LONGEST_DESCRIPTION = 3000
+
+
+@dataclass(frozen=True)
+class Section:
+    """All that the page says of one case."""
+
+    case: str
+    rows: grid.CaseRows
+    # In version order.
+    cells: list[JudgedCell]
+    changes: list[Change]
+    charts: list[list[Chart]]
+    suspect: Suspect | None
+    checks: list[Check]
+    commands: list[str]
 
 
 def _paragraphs(docstring: str) -> list[str]:
     """Split at blank lines, and before a line that opens with a label such as `Fix:`."""
-    return [" ".join(part.split()) for part in re.split(r"\n\s*\n|\n(?=[A-Z][a-z]+: )", docstring) if part]
+    parts = re.split(r"\n\s*\n|\n(?=[A-Z][a-z]+: )", docstring[:LONGEST_DESCRIPTION])
+    return [" ".join(part.split()) for part in parts if part]
 
 
-def render_page(run: JudgedRun) -> str:
+def drawn_grid(run: JudgedRun) -> grid.Grid:
+    """A history has too many releases for one chart, so each stretch of them is drawn once."""
+    typical = [row.cell for timeline in run.timelines for row in history.rows(timeline)]
+    return grid.arrange(typical if run.timelines else run.cells)
+
+
+def _sections(run: JudgedRun, arranged: grid.Grid, newest: str | None, variant: str | None) -> list[Section]:
+    drawn, changes, sections = drawn_grid(run), defaultdict(list), []
+    for change in run.changes:
+        changes[change.older.stored.record.case].append(change)
+    for case, rows in arranged.cases.items():
+        cells = [cell for row in rows.values() for cell in row.values()]
+        cells.sort(key=lambda cell: arranged.columns[cell.stored.record.target])
+        charts = draw_case(drawn.cases.get(case, {}), drawn)
+        if all(len(row) == 1 for row in charts):
+            charts = [[chart for (chart,) in charts]]
+        suspect = find_suspect(rows, run.manifest.history, variant)
+        checks = check_objections(suspect, newest) if suspect and is_alarming(suspect.cell) else []
+        records = [cell.stored.record for cell in cells if cell.stored.record.applies]
+        commands = commands_for(records, run.manifest.history)
+        sections.append(Section(case, rows, cells, changes[case], charts, suspect, checks, commands))
+    return sections
+
+
+def render_page(run: JudgedRun, newest: str | None = None, variant: str | None = None) -> str:
+    """A bundle's page is about one variant, and knows its package's newest release."""
     templates.filters.update(
-        bytes=format_bytes,
+        interval=format_interval,
         limit=format_limit,
         counted=count,
+        few=few,
         outcome=grid.outcome,
         growth=grid.growth,
         need=grid.need,
@@ -38,29 +89,30 @@ def render_page(run: JudgedRun) -> str:
         draw_timeline=history.draw_timeline,
         account=account,
         why_unexplained=why_unexplained,
-        command=shlex.join,
-        tail=lambda log: log[-LOG_TAIL_CHARACTERS:],
+        layout=Layout,
+        scripts=listings.list_scripts,
+        failed_log=listings.first_failed_log,
+        lock_differences=listings.lock_differences,
     )
     arranged = grid.arrange(run.cells)
-    # A history has too many releases for one chart, so each stretch of them is drawn once.
-    typical = [row.cell for timeline in run.timelines for row in history.rows(timeline)]
-    drawn = grid.arrange(typical) if run.timelines else arranged
+    sections = _sections(run, arranged, newest, variant)
     records = [cell.stored.record for cell in run.cells]
+    records.sort(key=lambda record: arranged.columns[record.target])
     trials = [trial for record in records for trial in record.trials]
-    # A container names another platform than its machine does.
-    hosts = {trial.host.model_dump_json(exclude={"platform"}): trial.host for trial in trials}
-    cards = {trial.gpu.model_dump_json(exclude={"index"}): trial.gpu for trial in trials if trial.gpu}
+    containers: dict[str, dict[str, object]] = defaultdict(dict)
+    for record in records:
+        if record.environment and record.container:
+            containers[record.environment.lock_hash][record.container.image_id] = record.container
+    charts = [chart for section in sections for row in section.charts for chart in row]
     return templates.get_template("report.html.j2").render(
         run=run,
         grid=arranged,
-        charts={case: draw_case(rows, drawn.targets) for case, rows in drawn.cases.items()},
+        sections=sections,
+        room=listings.Room.for_each_of(run.cells),
+        most_series=max([3, *(len(chart.series) for chart in charts)]),
         environments={record.environment.lock_hash: record for record in records if record.environment},
-        containers={
-            (record.environment.lock_hash, record.container.image_id): record.container
-            for record in records
-            if record.environment and record.container
-        },
+        containers=containers,
         backends=sorted({record.backend for record in records}),
-        hosts=list(hosts.values()),
-        cards=list(cards.values()),
+        hosts=list(dict.fromkeys(describe_host(trial.host) for trial in trials)),
+        cards=list({t.gpu.model_dump_json(exclude={"index"}): t.gpu for t in trials if t.gpu}.values()),
     )

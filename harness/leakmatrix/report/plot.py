@@ -1,6 +1,6 @@
-"""A line chart as SVG. A plotting library would take longer to import than a cell takes to measure."""
+"""What a chart shows, whether it is drawn into the page or as a picture."""
 
-import base64
+import colorsys
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,38 +8,63 @@ from typing import Literal
 
 import numpy as np
 
-from leakmatrix.report.templating import templates
 from leakmatrix.runs.curves import Series
 
-# Okabe and Ito's colours, which stay distinct without colour vision.
-COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-DASHES = ("none", "8 4", "2 3", "9 3 2 3")
-STYLES = {
-    "solid": {"stroke-dasharray": "none", "stroke-width": "3.5"},
-    "projected": {"stroke-dasharray": "0.1 5", "stroke-linecap": "round"},
-    "limit": {"stroke": "#555", "stroke-dasharray": "none", "stroke-width": "1"},
-}
-LEFT, RIGHT, TOP, BOTTOM = 82, 396, 12, 218
-WIDE_RIGHT = 792
+# Okabe and Ito's colours, which stay distinct without colour vision, with grey for their black.
+COLOURS = ("#D55E00", "#1683C6", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#888888")
+# Lengths of line and gap. There are five of these and four markers, so twenty pairs differ.
+DASHES: tuple[tuple[float, ...], ...] = ((), (8, 4), (2, 3), (9, 3, 2, 3), (14, 4))
+MARKERS = "os^D"
+PROJECTED_DASHES = (1.5, 4)
+GOLDEN_TURN = 0.382
 LONGEST_LABEL = 48
+
+
+def colour_of(column: int) -> str:
+    if column < len(COLOURS):
+        return COLOURS[column]
+    channels = colorsys.hls_to_rgb(column * GOLDEN_TURN % 1, 0.42 + 0.07 * (column % 3), 0.6)
+    return "#" + "".join(f"{round(255 * channel):02x}" for channel in channels)
 
 
 @dataclass(frozen=True)
 class Line:
     label: str
-    # Chooses the colour and the dashes.
+    # Chooses the colour, the dashes and the marker.
     column: int
     x: Series
     y: Series
-    is_cut_short: bool = False
+    # Why it stops early.
+    ending: str = ""
     # Where dashes must tell a projection from a measurement, and so cannot tell columns apart.
     style: Literal["solid", "projected", "limit", "dots"] | None = None
 
+    @property
+    def name(self) -> str:
+        return printable(self.label)
 
-@dataclass(frozen=True)
-class Chart:
-    title: str
-    data_url: str
+    @property
+    def colour(self) -> str:
+        return "#888888" if self.style == "limit" else colour_of(self.column)
+
+    @property
+    def dashes(self) -> tuple[float, ...]:
+        if self.style:
+            return PROJECTED_DASHES if self.style == "projected" else ()
+        return DASHES[self.column % len(DASHES)]
+
+    @property
+    def width(self) -> float:
+        return {"solid": 3.5, "limit": 1}.get(self.style or "", 2.2)
+
+    @property
+    def marker(self) -> str:
+        return "" if self.style == "limit" else MARKERS[self.column % len(MARKERS)]
+
+
+def printable(text: str) -> str:
+    shown = text if len(text) <= LONGEST_LABEL else f"…{text[-LONGEST_LABEL:]}"
+    return "".join(letter if letter.isprintable() else "?" for letter in shown)
 
 
 @dataclass(frozen=True)
@@ -65,48 +90,26 @@ class Scale:
         gap = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         return [gap * index for index in range(math.ceil(self.low / gap), math.floor(self.high / gap) + 1)]
 
-    def place(self, values: Series | list[float], first: int, last: int) -> list[float]:
+    def share(self, values: Series | list[float]) -> Series:
+        """From 0 at the low end to 1 at the high."""
         ends = np.array([self.low, self.high])
         if self.is_log:
             values, ends = np.log(np.maximum(values, self.low)), np.log(ends)
-        return [round(float(spot), 1) for spot in np.interp(values, ends, [first, last])]
+        return np.asarray(np.interp(values, ends, [0, 1]))
 
 
-def chart(title: str, lines: Sequence[Line], x: Scale, y: Scale, *, is_wide: bool = False) -> Chart:
-    image = _plot(lines, x, y, WIDE_RIGHT if is_wide else RIGHT)
-    return Chart(title, "data:image/svg+xml;base64," + base64.b64encode(image.encode()).decode())
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    lines: Sequence[Line]
+    x: Scale
+    y: Scale
+    is_wide: bool = False
 
-
-def _stroke(line: Line) -> dict[str, object]:
-    by_column = {
-        "stroke": COLOURS[line.column % len(COLOURS)],
-        "stroke-dasharray": DASHES[line.column % len(DASHES)],
-    }
-    return {**by_column, **STYLES.get(line.style or "", {})}
-
-
-def _plot(lines: Sequence[Line], x: Scale, y: Scale, right: int) -> str:
-    drawn = [
-        {
-            "label": "".join(
-                letter if letter.isprintable() else "?" for letter in line.label[-LONGEST_LABEL:]
-            ),
-            "stroke": _stroke(line),
-            "points": list(zip(x.place(line.x, LEFT, right), y.place(line.y, BOTTOM, TOP), strict=True)),
-            "is_dots": line.style == "dots",
-            "is_cut_short": line.is_cut_short,
-        }
-        for line in lines
-    ]
-    return templates.get_template("chart.svg.j2").render(
-        lines=drawn,
-        legend=list({line["label"]: line for line in drawn if line["label"]}.values()),
-        x_title=x.title,
-        y_title=y.title,
-        x_ticks=zip(x.place(x.ticks(), LEFT, right), map(x.name, x.ticks()), strict=True),
-        y_ticks=zip(y.place(y.ticks(), BOTTOM, TOP), map(y.name, y.ticks()), strict=True),
-        left=LEFT,
-        right=right,
-        top=TOP,
-        bottom=BOTTOM,
-    )
+    @property
+    def series(self) -> list[list[Line]]:
+        """The lines that share an entry of the legend, such as a cell's trials."""
+        groups: dict[tuple[str, int], list[Line]] = {}
+        for line in self.lines:
+            groups.setdefault((line.label, line.column), []).append(line)
+        return list(groups.values())

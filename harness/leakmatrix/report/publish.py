@@ -1,15 +1,37 @@
 """Writes a stored run's summary and page into its folder."""
 
+import contextlib
 import json
+import shutil
 
 from leakmatrix.files import write_atomically
+from leakmatrix.privacy.runs import PublicView
+from leakmatrix.report.judged import JudgedRun, judge_run
 from leakmatrix.report.page import render_page
-from leakmatrix.report.summary import JudgedRun, judge_run, summarise
+from leakmatrix.report.summary import summary_text
 from leakmatrix.runs.folder import RunFolder
+from leakmatrix.runs.reading import read_run
 
 
 def publish(folder: RunFolder) -> JudgedRun:
-    run = judge_run(folder.load())
-    write_atomically(folder.summary, json.dumps(summarise(run), indent=1, allow_nan=False) + "\n")
-    write_atomically(folder.report, render_page(run))
+    stored = read_run(folder)
+    run = judge_run(stored)
+    if run.missing and _was_whole(folder):
+        _keep_earlier_results(folder)
+    write_atomically(folder.summary, summary_text(run))
+    write_atomically(folder.report, render_page(run.seen_through(PublicView(stored))))
     return run
+
+
+def _was_whole(folder: RunFolder) -> bool:
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        return not json.loads(folder.summary.read_bytes()).get("missing")
+    return True
+
+
+def _keep_earlier_results(folder: RunFolder) -> None:
+    """They may be all that is left of the damaged cells."""
+    for path in (folder.summary, folder.report):
+        copy = path.with_stem(f"{path.stem}-before-damage")
+        if path.is_file() and not copy.exists():
+            shutil.copyfile(path, copy)

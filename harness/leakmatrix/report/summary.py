@@ -1,45 +1,26 @@
-"""A judged run, and the `summary.json` made from it."""
+"""A run's `summary.json`."""
 
-from dataclasses import dataclass
+import json
 from typing import Any
 
-from leakmatrix.analysis.cells import JudgedCell, judge_cell
-from leakmatrix.analysis.changes import Change, find_changes
+from leakmatrix.analysis.cells import JudgedCell
+from leakmatrix.analysis.changes import Change
 from leakmatrix.analysis.filling import memory_in
 from leakmatrix.analysis.forecast import Forecast
 from leakmatrix.analysis.gpu import driver_witness, late_rate, witness
 from leakmatrix.analysis.judgement import Judgement
-from leakmatrix.analysis.timeline import Timeline, find_timelines
-from leakmatrix.report.boundaries import Boundary, find_boundaries
 from leakmatrix.report.explanations import account
 from leakmatrix.report.history import summarise_timeline
+from leakmatrix.report.judged import JudgedRun
 from leakmatrix.runs.curves import is_empty
-from leakmatrix.runs.records import FORMAT, Manifest, Run
+from leakmatrix.runs.records import FORMAT
 
 
-@dataclass(frozen=True)
-class JudgedRun:
-    manifest: Manifest
-    cells: list[JudgedCell]
-    changes: list[Change]
-    # Only in a history. Its crossed environments are no release's own, so they stay out of `cells`.
-    timelines: list[Timeline]
-    crossed: list[JudgedCell]
-
-    def boundaries(self, timeline: Timeline) -> list[Boundary]:
-        return find_boundaries(timeline, self.changes, self.crossed)
+def summary_text(run: JudgedRun) -> str:
+    return json.dumps(_summarise(run), indent=1, allow_nan=False) + "\n"
 
 
-def judge_run(run: Run) -> JudgedRun:
-    judged = [judge_cell(cell, run.manifest.thresholds, run.manifest.budget) for cell in run.cells]
-    cells = [cell for cell in judged if not cell.stored.record.crossing]
-    crossed = [cell for cell in judged if cell.stored.record.crossing]
-    return JudgedRun(
-        run.manifest, cells, find_changes(cells), find_timelines(run.manifest.history, cells), crossed
-    )
-
-
-def summarise(run: JudgedRun) -> dict[str, Any]:
+def _summarise(run: JudgedRun) -> dict[str, Any]:
     boundaries = {
         id(found.change): found.summary() for timeline in run.timelines for found in run.boundaries(timeline)
     }
@@ -48,6 +29,8 @@ def summarise(run: JudgedRun) -> dict[str, Any]:
         "cells": [_summarise_cell(cell) for cell in run.cells],
         "changes": [_summarise_change(change) | boundaries.get(id(change), {}) for change in run.changes],
         "history": _summarise_history(run),
+        "missing": run.missing,
+        "caveats": run.caveats,
     }
 
 

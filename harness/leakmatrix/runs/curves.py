@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,24 +10,38 @@ from numpy.typing import NDArray
 
 Series = NDArray[np.float64]
 Curve = Mapping[str, Series]
+ALWAYS_KNOWN = ("step", "seconds", "anon_bytes")
+LARGEST = 1e18
 
 
 def is_empty(curve: Curve) -> bool:
     return len(curve["step"]) == 0
 
 
-def parse_curve(text: str, columns: Sequence[str]) -> Curve:
-    """Raises ValueError. It does without pandas, whose import would cost more than measuring a cell."""
+def parse_curve(text: str, columns: Sequence[str]) -> tuple[Curve, str | None]:
+    """The samples up to the first flaw, and the flaw. Importing pandas would cost more than a cell does."""
     # A last line with no end was cut by a kill or a full disk.
     rows = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))
+    samples: list[list[float]] = []
+    flaw = None
     try:
         if missing := [name for name in columns if name not in (rows.fieldnames or columns)]:
-            raise ValueError(f"it has no column {missing[0]}")
-        numbers = [[float(row[name] or "nan") for name in columns] for row in rows]
-    except csv.Error as error:
-        raise ValueError(error) from error
-    table = np.array(numbers, dtype=np.float64).reshape(-1, len(columns))
-    curve = dict(zip(columns, table[~np.isnan(table).all(axis=1)].T, strict=True))
-    if not ((curve["step"] >= 0).all() and (np.diff(curve["step"]) > 0).all()):
-        raise ValueError("its steps do not rise from row to row")
-    return curve
+            flaw = f"has no column {missing[0]}"
+        for row in () if flaw else rows:
+            if any(row.values()):
+                samples.append(_sample(row, columns, samples[-1][0] if samples else -1))
+    except (csv.Error, ValueError, TypeError):
+        flaw = f"is damaged from line {rows.line_num} on"
+    table = np.array(samples, dtype=np.float64).reshape(-1, len(columns))
+    return dict(zip(columns, table.T, strict=True)), flaw
+
+
+def _sample(row: Mapping[str, str], columns: Sequence[str], last_step: float) -> list[float]:
+    """The step comes first. A short row has None for the rest, and a long one has it as a key."""
+    numbers = [math.nan if row[name] == "" else float(row[name]) for name in columns]
+    is_whole = None not in row and all(row[name] for name in ALWAYS_KNOWN)
+    if not (is_whole and numbers[0] > last_step and numbers[0] >= 0) or any(
+        abs(number) > LARGEST for number in numbers
+    ):
+        raise ValueError
+    return numbers

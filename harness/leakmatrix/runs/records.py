@@ -1,7 +1,7 @@
 """What a run stores. These models are the on-disk format that docs/runs.md describes."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Literal
 
@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from leakmatrix.files import content_hash
 from leakmatrix.runs.inspection import Inspection
+from leakmatrix.units import KIB, MIB
 
 if TYPE_CHECKING:
     from leakmatrix.runs.curves import Curve
@@ -45,6 +46,10 @@ MEMORY_VARIABLES = re.compile(
     r"|XLA_PYTHON_CLIENT_ALLOCATOR|CUDA_MODULE_LOADING"
 )
 
+CELL_ID = r"^\w[\w.+-]*$"
+
+# What the measuring machines are called, which reports leave out.
+PrivateNames = dict[Literal["users", "hosts", "homes"], list[str]]
 Status = Literal["ok", "memory_limit", "timeout", "crashed", "env_failed", "skipped"]
 
 
@@ -53,6 +58,9 @@ class Thresholds(BaseModel):
 
     bytes_per_step: int
     bytes_per_cpu_hour: int
+
+
+DEFAULT_THRESHOLDS = Thresholds(bytes_per_step=4 * KIB, bytes_per_cpu_hour=100 * MIB)
 
 
 class Host(BaseModel):
@@ -143,6 +151,8 @@ class Trial(BaseModel):
     gpu_exhausted: bool = False
     # The most that the main process ever had resident, also between samples.
     peak_bytes: int | None = None
+    # How many the curve should have.
+    samples: int | None = None
     exit_code: int | None = None
     seconds: float | None = None
     huge_pages_disabled: bool | None = None
@@ -155,7 +165,7 @@ class Trial(BaseModel):
 
 
 class Cell(BaseModel):
-    id: str = Field(pattern=r"^\w[\w.+-]*$")
+    id: str = Field(pattern=CELL_ID)
     case: str
     variant: str
     target: str
@@ -174,6 +184,8 @@ class Cell(BaseModel):
     arguments: list[str] = []
     # What `leakmatrix run` takes to measure this cell alone, without the script's arguments.
     command: list[str] = []
+    # Those beside the script that it imports.
+    local_modules: list[str] = []
     overrides: dict[str, str]
     # The environment variables that the variant sets.
     environ: dict[str, str] = {}
@@ -196,6 +208,12 @@ class Cell(BaseModel):
         return self.environment.version if self.environment else self.release
 
     @property
+    def words(self) -> list[str]:
+        """`command`, or what can be told of it where none is stored."""
+        variant = [] if self.variant == "default" else ["--variant", self.variant]
+        return self.command or [self.case, "--on", self.target, *variant]
+
+    @property
     def is_by_time(self) -> bool:
         return self.loop_line is None and self.function is None
 
@@ -214,6 +232,18 @@ class Cell(BaseModel):
         return trial.status, trial.detail
 
 
+class Source(BaseModel):
+    """One of the runs that were copied into a comparison."""
+
+    leakmatrix: str
+    created: datetime
+    thresholds: Thresholds
+    budget: int | None
+    cells: list[str]
+    # The damage that its copied cells do not show.
+    lost: list[str]
+
+
 class Manifest(BaseModel):
     format: int = FORMAT
     leakmatrix: str
@@ -222,6 +252,7 @@ class Manifest(BaseModel):
     # What forecasts are held against, in place of the machine's or the card's memory.
     budget: int | None = None
     history: History | None = None
+    sources: list[Source] = []
     cells: list[str]
 
 
@@ -232,6 +263,9 @@ class StoredCell:
     lock: str | None
     curves: list["Curve"]
     logs: list[str]
+    # What its files lack, and the numbers of the trials that have lost samples.
+    damage: list[str] = field(default_factory=list)
+    cut_trials: set[int] = field(default_factory=set)
 
     @property
     def as_configured(self) -> list[tuple[Trial, "Curve"]]:
@@ -241,13 +275,21 @@ class StoredCell:
 
     @property
     def small_buffers(self) -> list[tuple[Trial, "Curve"]]:
-        return [pair for pair in zip(self.record.trials, self.curves, strict=True) if pair[0].capacity]
+        """Part of a curve would look as if its buffer never filled."""
+        pairs = zip(self.record.trials, self.curves, strict=True)
+        return [pair for pair in pairs if pair[0].capacity and pair[0].number not in self.cut_trials]
+
+    @property
+    def has_lost_samples(self) -> bool:
+        return any(trial.number in self.cut_trials for trial, _ in self.as_configured)
 
 
 @dataclass(frozen=True)
 class Run:
     manifest: Manifest
     cells: list[StoredCell]
+    missing: list[str]
+    private_names: PrivateNames
 
 
 def cell_id(case: str, variant: str, target: str) -> str:

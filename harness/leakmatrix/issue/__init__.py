@@ -1,0 +1,1 @@
+"""The bundle for an upstream issue, as a pure function of a stored run."""
