@@ -12,6 +12,7 @@ from commands import Subject
 from generated_curves import judge_generated, tally
 from generated_programs import PROGRAMS
 from histories import score_histories
+from large_runs import report_cost
 from leakmatrix.errors import LeakmatrixError
 from overhead import judge_cost, own_cost, slowdowns
 from peers import compare, install_peers, score
@@ -69,7 +70,11 @@ def overhead(folder: Path) -> Iterator[RenderableType]:
     yield slowdowns(folder)
 
 
-PARTS = {part.__name__: part for part in (curves, programs, corpus, history, overhead)}
+def reports(folder: Path) -> Iterator[RenderableType]:
+    yield report_cost(folder)
+
+
+PARTS = {part.__name__: part for part in (curves, programs, corpus, history, overhead, reports)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - PARTS.keys():

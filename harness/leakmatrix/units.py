@@ -36,7 +36,8 @@ def format_estimate(size: float, interval: tuple[float, float] | None) -> str:
     width = interval[1] - interval[0] if interval else 0
     if not (width > 0 and size):
         return format_bytes(size)
-    place = min(math.floor(math.log10(width / 3)), math.floor(math.log10(abs(size))))
+    leading = math.floor(math.log10(abs(size)))
+    place = min(max(math.floor(math.log10(width / 3)), leading - 2), leading)
     return format_bytes(round(size, -place))
 
 

@@ -1,0 +1,91 @@
+"""Names and credentials stay out of what gets published."""
+
+import socket
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from leakmatrix.privacy.redactor import Redactor
+from support import LEAKING
+
+# Put together here, so that scanners do not take this file for a leak.
+TOKEN = "ghp_" + "a1B2" * 9
+SCRIPT = f"""
+'''By alicew. See /home/bob.smith/notes.'''
+import os, socket, sys
+TOKEN = "{TOKEN}"
+API_KEY = "plain-value-77"
+URL = "https://carol:hunter2secret@packages.example.invalid/simple"
+{LEAKING}
+print(dict(os.environ).get("SERVICE_PASSWORD"), os.environ["UV_DEFAULT_INDEX"], sys.argv, flush=True)
+raise OSError(f"{{os.path.expanduser('~/data')}} of {{os.environ['USER']}} on host={{socket.gethostname()}}")
+"""
+
+
+def test_nothing_private_is_in_the_report_or_the_bundle(isolated, index):
+    index.password = "index-pass-123"
+    index.add("sample", "1.0")
+    home = isolated.folder / "people/alicew"
+    home.mkdir(parents=True)
+    address = index.url.replace("//", f"//user:{index.password}@")
+    private = {
+        "HOME": str(home),
+        "USER": "alicew",
+        "UV_DEFAULT_INDEX": address,
+        "SERVICE_PASSWORD": "swordfish99",
+    }
+    before, isolated.variables = isolated.variables, isolated.variables | private
+    script = isolated.script(SCRIPT, "people/alicew/alicew_train.py")
+    targets = "--on=sample==1.0", f"--on={home}/python"
+    (home / "python").symlink_to(sys.executable)
+    isolated("run", script, *targets, "--explain", "--out=run", "--", "--token", "argument-secret", status=3)
+    first = (isolated.folder / "run/report.html").read_bytes()
+
+    # Someone else may be the one who files it.
+    isolated.variables = before
+    warnings = isolated("issue", "run", "--out=bundle").stderr
+    with zipfile.ZipFile(isolated.folder / "bundle.zip") as archive:
+        published = {name: name.encode() + archive.read(name) for name in archive.namelist()} | {"run": first}
+    words = ["alicew", "bob.smith", str(home), TOKEN, "plain-value-77", "hunter2", "carol", index.password]
+    words += ["swordfish99", "argument-secret"]
+    if Redactor([{"hosts": [socket.gethostname()]}], [], []).text(socket.gethostname()) == "HOST":
+        words.append(f"host={socket.gethostname()}")
+    assert [(name, word) for name, text in published.items() for word in words if word.encode() in text] == []
+    assert all(b"~/data of USER on" in published[name] for name in ("run", "issue.md"))
+    assert "Private text was replaced in repro.py" in warnings
+    shown = subprocess.run([sys.executable, "bundle/repro.py"], cwd=isolated.folder, capture_output=True)
+    assert b"step 200:" in shown.stdout
+
+
+def redactor(kept=()):
+    return Redactor(
+        [{"users": ["dana", "root"], "hosts": ["gpu07.lab.example"], "homes": ["/srv/dana"]}], [], kept
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "public"),
+    [
+        ("/srv/dana/run and /Users/eve/x and /root/y", "~/run and ~/x and ~/y"),
+        (r"C:\Users\eve\x", r"~\x"),
+        ("dana@gpu07.lab.example, gpu07, dana_runs", "USER@HOST, HOST, USER_runs"),
+        (
+            "https://me:p%40ss@a.example/simple?token=abc&x=1",
+            "https://REDACTED@a.example/simple?token=REDACTED&x=1",
+        ),
+        ("Authorization: Bearer abcdef0123456789", "Authorization: Bearer REDACTED"),
+        ("password=letmein99 next", "password=REDACTED next"),
+        ("the root of mundane danae, max_tokens=100000", "the root of mundane danae, max_tokens=100000"),
+    ],
+)
+def test_text(text, public):
+    assert redactor().text(text) == public
+
+
+def test_code_keeps_its_names_and_its_lines():
+    source = "dana = 'dana'\ntoken = next(tokens)\npad_token = '<pad>'\nprint(f'{dana} /srv/dana')  # dana\n"
+    public = "dana = 'USER'\ntoken = next(tokens)\npad_token = '<pad>'\nprint(f'{dana} ~')  # USER\n"
+    assert (redactor().code(source), redactor().names_in(public)) == (public, ["dana"])
+    assert redactor(kept=["dana"]).code("mode = 'dana'") == "mode = 'dana'"
