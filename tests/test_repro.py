@@ -54,7 +54,7 @@ def test_the_lock_rebuilds_tensorflow_and_the_script_shows_the_growth(cli, examp
         (f"'é'\nfrom __future__ import division\nkept = []\nfor é in range(200): {KEEP}", []),
         (f"def main():\n\tkept = []\n\twhile True:\n\t\t{KEEP}\n\t\tcontinue\nmain()", ["--steps=200"]),
         (
-            f"kept = print_growth = []\nfor n in range(200):\n    @staticmethod\n    def f(): pass\n    {KEEP}",
+            f"kept=print_growth=[]\nfor n in range(200):\n    @staticmethod\n    def f(): pass\n    {KEEP}",
             [],
         ),
         (
