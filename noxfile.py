@@ -18,6 +18,7 @@
 #     "rich>=13.9",
 #     "typer>=0.29",
 #     "uv>=0.13.15,<0.14",
+#     "distributed>=2025.5",
 # ]
 # ///
 """`nox -s tf-2.0 tf-2.3 [-- RUN OPTIONS]` measures every case on those targets and writes one report."""
@@ -99,7 +100,7 @@ def install(session: nox.Session, group: str) -> None:
 
     # uv would otherwise miss an index that was set up for pip. The tests start Python many times.
     variables = IndexSettings.load().variables() | {"UV_COMPILE_BYTECODE": "1"}
-    session.install("--editable=.", f"--group={group}", env=variables)
+    session.install("--editable=.[cluster]", f"--group={group}", env=variables)
 
 
 @nox.session(allow_parallel=False)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from rich.table import Table
 
+from leakmatrix.files import content_hash
+
 EXAMPLE = Path(__file__).parents[1] / "results/example"
 
 
@@ -29,6 +31,14 @@ def grow_run(folder: Path, cells: int, targets: int) -> Path:
     manifest = json.loads((EXAMPLE / "run.json").read_text()) | {"cells": ids}
     (folder / "run.json").write_text(json.dumps(manifest))
     return folder
+
+
+def lengthen_script(cell: Path, lines: str) -> None:
+    """As if it had been measured so."""
+    before = (cell / "script.py").read_text()
+    (cell / "script.py").write_text(before + lines)
+    record = (cell / "cell.json").read_text()
+    (cell / "cell.json").write_text(record.replace(content_hash(before), content_hash(before + lines)))
 
 
 def report_cost(folder: Path) -> Table:

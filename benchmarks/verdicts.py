@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rich.console import Console, RenderableType
 
+from clusters import cluster_cost
 from commands import Subject
 from generated_curves import judge_generated, tally
 from generated_programs import PROGRAMS
@@ -74,7 +75,11 @@ def reports(folder: Path) -> Iterator[RenderableType]:
     yield report_cost(folder)
 
 
-PARTS = {part.__name__: part for part in (curves, programs, corpus, history, overhead, reports)}
+def cluster(folder: Path) -> Iterator[RenderableType]:
+    yield cluster_cost(folder)
+
+
+PARTS = {part.__name__: part for part in (curves, programs, corpus, history, overhead, reports, cluster)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - PARTS.keys():

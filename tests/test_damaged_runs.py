@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -28,6 +29,7 @@ OTHERS = ["trickle", "flat", "flat"]
         (f"{CELL}/trial-1.csv", "", [None, *OTHERS]),
         (f"{CELL}/trial-1.csv", None, [None, *OTHERS]),
         (f"{CELL}/script.py", None, ["leak", *OTHERS]),
+        (f"{CELL}/script.py", "import numpy\n", ["leak", *OTHERS]),
         (f"{CELL}/trial-1.log", None, ["leak", *OTHERS]),
         ("locks/65e30d4ebfa90116.txt", None, ["leak", *OTHERS]),
     ],
@@ -47,6 +49,20 @@ def test_a_half_written_last_sample_is_left_out(cli, example):
     with (example / CELL / "trial-1.csv").open("a") as curve:
         curve.write("216,13.1,12.9,2")
     assert json.loads(cli("report", example, "--json").stdout)["cells"][0]["steps"] == 200
+
+
+def test_a_curve_that_lost_whole_lines_makes_no_change(cli, example):
+    curve = example / "cells/keras_repeated_fit--default--tf-2.3/trial-1.csv"
+    curve.write_text("".join(curve.read_text().splitlines(keepends=True)[:30]))
+    summary = json.loads(cli("report", example, "--json").stdout)
+    assert ("has only 29 of" in summary["missing"][0], summary["changes"]) == (True, [])
+
+
+def test_files_that_an_editor_saved_again_are_whole(cli, example):
+    before = cli("report", example, "--json").stdout
+    for path in filter(Path.is_file, example.rglob("*")):
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    assert cli("report", example, "--json").stdout == before
 
 
 def test_the_report_from_before_the_damage_is_kept(cli, example):

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from large_runs import grow_run
+from large_runs import grow_run, lengthen_script
 from leakmatrix.issue import markdown
 from support import HOSTILE, IDLE, LEAKING
 
@@ -133,6 +133,13 @@ def test_the_leak_is_chosen_and_other_cases_stay_out(cli):
     assert "It has default." in cli("issue", "run", "--variant=absent", status=2).stderr
 
 
+def test_a_lost_cell_does_not_turn_a_leak_into_no_leak(isolated, example):
+    (example / "cells/keras_repeated_fit--default--tf-2.0/cell.json").write_text("{")
+    title, damage, *_ = bundle(isolated, example)[0].split("\n\n")
+    assert title.startswith("# Undecided")
+    assert "tf-2.0/cell.json is damaged" in damage
+
+
 def test_nothing_is_overwritten(cli):
     cli("run", cli.script(LEAKING), "--on=current", "--out=run")
     bundle(cli, "run")
@@ -152,14 +159,12 @@ def test_a_run_without_a_verdict_has_nothing_to_file(cli):
 
 def test_a_long_script_and_many_versions_fit_in_an_issue(isolated):
     run = grow_run(isolated.folder / "large", cells=400, targets=200)
-    for script in run.glob("cells/*/script.py"):
-        script.write_text(
-            script.read_text() + "name = '漢字😀'\n" * 6000 * script.parent.name.endswith("-198")
-        )
+    for cell in run.glob("cells/*"):
+        lengthen_script(cell, "name = '漢字😀'\n" * 4000)
     text, _ = bundle(isolated, run)
     assert len(text.encode()) < 65_536
     assert all(part in text for part in ("too long to show", "model.fit(", "### Environment"))
-    assert (isolated.folder / "bundle/repro.py").read_text().count("漢字") == 6000
+    assert (isolated.folder / "bundle/repro.py").read_text().count("漢字") == 4000
 
 
 def test_hostile_text_stays_text_in_markdown_and_csv(cli):
@@ -171,6 +176,7 @@ def test_hostile_text_stays_text_in_markdown_and_csv(cli):
     assert sum(token.type == "heading_open" and token.tag == "h1" for token in tokens) == 1
     prose = " ".join(token.content for token in tokens if token.type == "text")
     assert "<img src=x onerror=alert(1)> $x^$ [bold] `a|b`" in prose
+    assert "Live memory grows steadily" in prose
     assert not re.search(r"@octocat|#12|\x1b", prose)
     with (cli.folder / "bundle/trials.csv").open() as table:
         assert [row["case"][:5] for row in csv.DictReader(table)] == ["'=1+1"]

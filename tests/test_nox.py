@@ -61,4 +61,5 @@ def test_the_noxfile_installs_what_the_package_needs():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     (nox_pin,) = [line for line in project["dependency-groups"]["test"] if line.startswith("nox")]
     expected = [nox_pin, *project["project"]["dependencies"]]
+    expected += project["project"]["optional-dependencies"]["cluster"]
     assert nox.project.load_toml(ROOT / "noxfile.py")["dependencies"] == expected

@@ -75,6 +75,9 @@ def redactor(kept=()):
             "https://me:p%40ss@a.example/simple?token=abc&x=1",
             "https://REDACTED@a.example/simple?token=REDACTED&x=1",
         ),
+        (r"C:\Users\Eve Q Smith\x", r"~\x"),
+        ("https://me:p/s@s@a.example/x", "https://REDACTED@a.example/x"),
+        ("http://a.example:80/@scope", "http://a.example:80/@scope"),
         ("Authorization: Bearer abcdef0123456789", "Authorization: Bearer REDACTED"),
         ("password=letmein99 next", "password=REDACTED next"),
         ("the root of mundane danae, max_tokens=100000", "the root of mundane danae, max_tokens=100000"),
@@ -82,6 +85,38 @@ def redactor(kept=()):
 )
 def test_text(text, public):
     assert redactor().text(text) == public
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'os.environ.setdefault("HF_TOKEN", "{}")',
+        'os.getenv("DB_PASSWORD","{}")',
+        'parser.add_argument("--api-key", type=str, default="{}")',
+        'API_KEY = """{}"""',
+        'SECRET_KEY = (\n    "{}"\n)',
+        'DB_PASS = "{}"',
+        'wandb.login(key="{}")',
+        'get(url, auth=("me", "{}"))',
+        'connect("Uid=a;Pwd={};")',
+        'run("train --wandb-key {}")',
+    ],
+)
+def test_a_secret_in_code(line):
+    assert redactor().code(line.format("s3cretValue9")) == line.format("REDACTED")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'run("train --n-token 50000 --mask-token MASK")',
+        'kinds = {"token": "word", "secret": "none"}',
+        'sort(rows, key="layer_10_weights")',
+        'columns = ["token", "frequency"]',
+    ],
+)
+def test_what_only_looks_like_one(line):
+    assert redactor().code(line) == line
 
 
 def test_code_keeps_its_names_and_its_lines():

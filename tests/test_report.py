@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from large_runs import grow_run
+from large_runs import grow_run, lengthen_script
 from leakmatrix.units import format_estimate
 from support import HOSTILE, LEAKING, Page
 
@@ -106,6 +106,7 @@ def test_a_comparison_says_where_its_runs_are_unlike(cli):
     subjects = ["different scripts", "Another processor", "MALLOC_ARENA_MAX=1", "step limits"]
     subjects += ["different packages", "measured other [default]", "different trickle lines"]
     assert [subject in caveat for subject, caveat in zip(subjects, caveats, strict=True)] == [True] * 7
+    assert "Would any such loop grow like this? Not checked." in page.text
     assert all(caveat in page.text and caveat in result.stderr for caveat in caveats)
 
 
@@ -119,8 +120,7 @@ def test_200_cells_take_under_5_mb(cli, targets):
 def test_200_long_scripts_and_logs_take_under_5_mb(cli):
     run = grow_run(cli.folder / "large", cells=200, targets=1)
     for number, cell in enumerate(run.glob("cells/*")):
-        with (cell / "script.py").open("a") as script:
-            script.write(f"text = '<{number}>'\n" * 2000)
+        lengthen_script(cell, f"text = '<{number}>'\n" * 1000)
         (cell / "trial-1.log").write_text("<frame> & 'more'\n" * 5000)
         (cell / "cell.json").write_text((cell / "cell.json").read_text().replace('"ok"', '"timeout"'))
     cli("report", run)

@@ -21,6 +21,10 @@ class NetworkError(SetupError):
     """A package index could not be reached."""
 
 
+class ClusterError(NetworkError):
+    """The cluster was lost, or has no worker for a cell. That says nothing about the cell's target."""
+
+
 class Interrupted(LeakmatrixError):
     """The user asked to stop."""
 

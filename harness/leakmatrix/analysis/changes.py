@@ -39,7 +39,7 @@ def find_changes(cells: list[JudgedCell]) -> list[Change]:
         if environment and environment.package and cell.is_comparable:
             # A guessed loop can differ between versions, such as when only one of them leaks in it.
             loop = record.first_loop_line or record.loop_line
-            script = (cell.stored.source, *record.arguments, loop, record.function, record.is_by_time)
+            script = (record.script, loop, record.function, record.is_by_time)
             row = (record.case, record.variant, environment.package, script, cell.gpu is None)
             # An image can hold a package whose version has no place in any order.
             with contextlib.suppress(InvalidVersion):

@@ -18,3 +18,12 @@ class DockerOptions:
     includes: Sequence[Path] = ()
     network: bool = False
     gpu: bool = False
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """Each machine that measures turns these into its own placement and cards."""
+
+    backend: Backend
+    docker: DockerOptions
+    card_names: Sequence[str]

@@ -3,11 +3,15 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from leakmatrix.cases.imports import imported_names
+from leakmatrix.errors import InputError
+from leakmatrix.units import MIB, format_limit
 
+MOST_BYTES = 256 * MIB
+MOST_ENTRIES = 20_000
 MODULE = re.compile(r"\w+\.py|\w+(\.[\w-]+)?\.so")
 
 
@@ -22,6 +26,22 @@ def walk(path: Path, above: frozenset[Path] = frozenset(), *, modules_only: bool
         for child in sorted(filter(Path.exists, path.iterdir())):
             if not modules_only or _may_be_imported(child):
                 yield from walk(child, above | {real}, modules_only=modules_only)
+
+
+def within_limits(paths: Iterable[Path], destination: str) -> list[Path]:
+    """Stops at the first path too many, so that a huge folder is refused without being listed."""
+    taken: set[Path] = set()
+    total = 0
+    for path in paths:
+        total += path.stat().st_size if path not in taken and path.is_file() else 0
+        taken.add(path)
+        if total > MOST_BYTES or len(taken) > MOST_ENTRIES:
+            limit = format_limit(MOST_BYTES) if total > MOST_BYTES else f"{MOST_ENTRIES:,} files"
+            raise InputError(
+                f"With {path}, what must be copied to {destination} passes {limit}. "
+                "Include less, or run it here with --backend local, where nothing is copied."
+            )
+    return sorted(taken)
 
 
 def _may_be_imported(path: Path) -> bool:

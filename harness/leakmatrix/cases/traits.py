@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from leakmatrix.cases.imports import imported_names, parse_or_empty
 from leakmatrix.cases.metadata import read_block
 from leakmatrix.errors import InputError
 
+VARIABLE_READ = re.compile(r"""\b(?:environ\.get|getenv)\(['"](\w+)|\benviron\[['"](\w+)['"]\](?! *=[^=])""")
 REPEATING = (ast.For, ast.AsyncFor, ast.While, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -22,6 +24,7 @@ class Traits:
     libraries: list[str]
     variants: list[str]
     clears_session: bool
+    variables_read: list[str]
 
 
 @cache
@@ -37,6 +40,7 @@ def traits_of(source: str) -> Traits:
         libraries=sorted(imported_names(source) - sys.stdlib_module_names),
         variants=variants,
         clears_session="clear_session" in _repeated_calls(tree, find_constants(tree)),
+        variables_read=sorted({"".join(names) for names in VARIABLE_READ.findall(source)}),
     )
 
 

@@ -1,5 +1,6 @@
 """`leakmatrix history`."""
 
+import contextlib
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -39,16 +40,23 @@ def history(
 ) -> None:
     """Find every release that brought a leak in or fixed it. What follows -- goes to the script."""
     from leakmatrix.cli.progress import LiveProgress
-    from leakmatrix.cli.setup import adjustments_of, import_numpy_without_threads, make_request, plan
+    from leakmatrix.cli.setup import (
+        adjustments_of,
+        cluster_of,
+        import_numpy_without_threads,
+        make_request,
+        plan,
+    )
 
     import_numpy_without_threads()
     from leakmatrix.cli.results import history_status, show_results
     from leakmatrix.environments.cache import Cache
+    from leakmatrix.environments.disk import Disk, default_budget
     from leakmatrix.environments.tools import Tools
     from leakmatrix.history.bench import Bench
     from leakmatrix.history.catalogue import catalogue, parse_scope
-    from leakmatrix.history.disk import Disk, default_budget
     from leakmatrix.history.trace import target_for, trace
+    from leakmatrix.matrix.venue import ThisMachine, Venue
     from leakmatrix.report.publish import publish
     from leakmatrix.runs.folder import RunFolder
     from leakmatrix.targets.index_settings import IndexSettings
@@ -60,12 +68,13 @@ def history(
     room = None if disk is None else parse_size(disk)
     progress = LiveProgress()
     with signals_as_stop() as stop:
-        with Cache().in_use(), Cache().with_annex(stop) as cache:
+        with Cache().in_use(), Cache().with_annex(stop) as cache, contextlib.ExitStack() as stack:
             tools = Tools(cache, IndexSettings.load(), stop)
+            roster = stack.enter_context(cluster_of(options, tools, progress))
             covered = catalogue(scope, adjustments, tools)
             example = [target_for(scope.package, covered.releases[-1])]
             refuse_contradictions(example, adjustments)
-            request = make_request(context, options, variants, example, tools, progress)
+            request = make_request(context, options, variants, example, tools, progress, roster)
 
             first, last = covered.releases[0], covered.releases[-1]
             say(f"{scope.package}: {count(len(covered.releases), 'release')}, from {first} to {last}")
@@ -74,8 +83,15 @@ def history(
                 progress.display,
             ):
                 space = Disk(cache, default_budget(cache) if room is None else room, stop)
-                bench = Bench(request, covered, folder, tools, progress, space, reuses=not fresh)
+                venue: Venue = ThisMachine(request, folder, tools, progress, space)
+                if roster:
+                    from leakmatrix.cluster.venue import Cluster
+
+                    venue = Cluster(roster, request, folder, progress, stop, is_history=True, disk=room)
+                machines = [*roster.machines, options.backend] if roster else []
+                bench = Bench(request, covered, folder, tools, progress, venue, not fresh, machines)
                 trace(bench, every=every)
+                space.trim()
         judged = publish(folder)
     show_results(judged, folder, as_json=options.as_json)
     if bench.obstacle:

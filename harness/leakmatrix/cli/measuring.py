@@ -64,12 +64,22 @@ class Measuring:
     repeat: Annotated[int, Option(min=1, metavar="N", help="Trials per cell.")] = 1
     jobs: Annotated[int | None, Option(min=1, metavar="N", help="Cells at once.")] = None
     backend: Annotated[Backend, Option(envvar="LEAKMATRIX_BACKEND", help="Where cells run.")] = Backend.AUTO
+    scheduler: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Run cells on a Dask cluster. A scheduler file will do too."),
+    ] = None
+    worker_wait: Annotated[
+        float | None,
+        Option(min=0, metavar="SECONDS", help="How long to wait for a worker that can take a cell."),
+    ] = None
     base_image: Annotated[
         str | None, Option(metavar="IMAGE", help="The image that environments are added to.")
     ] = None
     includes: Annotated[
         list[Path] | None,
-        Option("--include", metavar="PATH", help="A file or folder to copy into containers. Repeatable."),
+        Option(
+            "--include", metavar="PATH", help="A file or folder to copy to containers or workers. Repeatable."
+        ),
     ] = None
     network: Annotated[bool, Option("--network", help="Give containers a network.")] = False
     gpu: Annotated[bool, Option("--gpu", help="Give each cell a GPU, and measure its memory too.")] = False

@@ -65,7 +65,7 @@ class LiveProgress:
         for note in environment.notes:
             say(f"{label}: {note}", "yellow")
 
-    def target_failed(self, label: str) -> None:
+    def target_idle(self, label: str) -> None:
         self._hide(label)
 
     def cells_planned(self, total: int) -> None:
@@ -87,4 +87,5 @@ class LiveProgress:
         seconds = sum(trial.seconds or 0 for trial in cell.trials)
         with self._lock:
             self._finished += 1
-            say(f"[{self._finished}/{self._total}] {_name(cell)}: {ending}, {seconds:.0f} s", "dim")
+            where = f", by {cell.worker.host}" if cell.worker else ""
+            say(f"[{self._finished}/{self._total}] {_name(cell)}: {ending}, {seconds:.0f} s{where}", "dim")

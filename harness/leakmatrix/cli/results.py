@@ -155,9 +155,7 @@ def exit_status(cells: Sequence[JudgedCell], gates: Collection[Gate]) -> Exit:
         if fits - {True} or not all(cell.has_answer for cell in capped):
             return Exit.GATE_HIT if False in fits else Exit.NOT_MEASURED
     # A case that does not apply to a target is no failure, unless nothing applied at all.
-    tried = [
-        cell for cell in cells if cell.stored.record.trials or cell.stored.record.unmeasured != "skipped"
-    ]
+    tried = [cell for cell in cells if cell.stored.record.applies]
     if not tried or any(
         cell.judgement is None or cell.missed_its_gpu or cell.stored.record.ending()[0] == "crashed"
         for cell in tried

@@ -35,22 +35,35 @@ def run(
 ) -> None:
     """Measure cases on targets, and write a comparison report. What follows -- goes to the script."""
     from leakmatrix.cli.progress import LiveProgress
-    from leakmatrix.cli.setup import adjustments_of, import_numpy_without_threads, make_request, plan
+    from leakmatrix.cli.setup import (
+        adjustments_of,
+        cluster_of,
+        import_numpy_without_threads,
+        make_request,
+        plan,
+    )
     from leakmatrix.environments.cache import Cache
     from leakmatrix.environments.tools import Tools
     from leakmatrix.matrix.measure import measure
+    from leakmatrix.matrix.venue import ThisMachine, Venue
     from leakmatrix.runs.folder import RunFolder
     from leakmatrix.targets.index_settings import IndexSettings
     from leakmatrix.targets.spec import parse_targets
 
-    variants, targets = plan(cases, options), parse_targets(on, adjustments_of(options))
+    variants = plan(cases, options)
+    targets = parse_targets(on, adjustments_of(options), are_elsewhere=options.scheduler is not None)
     progress, cache, gates = LiveProgress(), Cache(), options.fail_on or []
     with signals_as_stop() as stop:
         tools = Tools(cache, IndexSettings.load(), stop)
-        with cache.in_use():
-            request = make_request(context, options, variants, targets, tools, progress)
+        with cache.in_use(), cluster_of(options, tools, progress) as roster:
+            request = make_request(context, options, variants, targets, tools, progress, roster)
             with RunFolder.claim(options.out) as folder, progress.display:
-                measure(request, targets, folder, tools, progress)
+                venue: Venue = ThisMachine(request, folder, tools, progress)
+                if roster:
+                    from leakmatrix.cluster.venue import Cluster
+
+                    venue = Cluster(roster, request, folder, progress, stop)
+                measure(request, targets, folder, venue, progress, stop)
 
         import_numpy_without_threads()
         from leakmatrix.cli.results import exit_status, show_results

@@ -1,25 +1,31 @@
 """Turns the options that `run` and `history` share into a request."""
 
+import contextlib
 import importlib
+import importlib.util
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import typer
 
-from leakmatrix.backends.options import DockerOptions
+from leakmatrix.backends.options import DockerOptions, Wishes
 from leakmatrix.cases.stepping import StepOptions
 from leakmatrix.cli.measuring import SCRIPT_ARGUMENTS, Measuring
 from leakmatrix.cli.options import Gate, parse_thresholds
 from leakmatrix.environments.tools import Tools
 from leakmatrix.errors import InputError
-from leakmatrix.matrix.card_choice import find_cards
+from leakmatrix.matrix.card_choice import settle
 from leakmatrix.matrix.limits import choose_limits, refuse_unusable_limits
 from leakmatrix.matrix.observer import Observer
-from leakmatrix.matrix.placement import place
+from leakmatrix.matrix.placement import Placement, refuse_wrong_backend
 from leakmatrix.matrix.plan import Variant, cases_of, load_cases, plan_variants
 from leakmatrix.matrix.request import Request
 from leakmatrix.targets.spec import Adjustments, Target, image_name, parse_adjustments
 from leakmatrix.units import parse_size
+
+if TYPE_CHECKING:
+    from leakmatrix.cluster.roster import Roster
 
 
 def adjustments_of(options: Measuring) -> Adjustments:
@@ -46,6 +52,19 @@ def plan(cases: Sequence[str], options: Measuring) -> list[Variant]:
     return variants
 
 
+def cluster_of(
+    options: Measuring, tools: Tools, observer: Observer
+) -> contextlib.AbstractContextManager["Roster | None"]:
+    if options.scheduler is None:
+        return contextlib.nullcontext()
+    if importlib.util.find_spec("distributed") is None:
+        raise InputError("--scheduler needs Dask. In the clone, run `pip install '.[cluster]'`.")
+    import_numpy_without_threads()
+    from leakmatrix.cluster.roster import connect
+
+    return connect(options.scheduler, options.worker_wait, observer.notice, tools.stop)
+
+
 def make_request(
     context: typer.Context,
     options: Measuring,
@@ -53,6 +72,7 @@ def make_request(
     targets: Sequence[Target],
     tools: Tools,
     observer: Observer,
+    roster: "Roster | None",
 ) -> Request:
     adjustments, cases = adjustments_of(options), cases_of(variants)
     memory = parse_size(options.memory_limit) if options.memory_limit else None
@@ -64,13 +84,19 @@ def make_request(
     base = options.base_image and image_name(options.base_image)
     docker = DockerOptions(base, options.includes or [], options.network, adjustments.gpu)
 
-    placement = place(options.backend, cases, targets, docker, tools, observer.notice)
     card_names = [name.strip() for names in options.gpu_devices or [] for name in names.split(",")]
-    cards = find_cards(card_names, placement, cases, targets) if adjustments.gpu else None
-    available, cores = placement.capacity()
-    limits, notices = choose_limits(
-        memory, options.timeout, options.jobs, available=available, cores=cores, gpu=adjustments.gpu
-    )
+    wishes = Wishes(options.backend, docker, card_names)
+    notices: list[str] = []
+    if roster:
+        refuse_wrong_backend(options.backend, targets)
+        placement, cards = Placement(), None
+        limits = roster.limits(memory, options.timeout, options.jobs, gpu=adjustments.gpu)
+    else:
+        placement, cards = settle(wishes, cases, targets, tools, observer.notice)
+        available, cores = placement.capacity()
+        limits, notices = choose_limits(
+            memory, options.timeout, options.jobs, available=available, cores=cores, gpu=adjustments.gpu
+        )
     for case in cases:
         if case.left_out:
             commands = "; ".join(case.left_out)[:300]
@@ -84,6 +110,7 @@ def make_request(
         variants,
         adjustments,
         arguments,
+        wishes,
         placement,
         cards,
         limits,

@@ -4,13 +4,14 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 from leakmatrix.environments import cpu_torch
 from leakmatrix.environments.cuda_libraries import CudaLibraries, get_cuda_libraries
 from leakmatrix.environments.downloads import download_size
 from leakmatrix.environments.inspection import Installation, check_import, inspect_interpreter
-from leakmatrix.environments.locks import lock_header
+from leakmatrix.environments.locks import Locked, lock_header
 from leakmatrix.environments.pythons import Python, get_python
 from leakmatrix.environments.tools import ToolFailed, Tools
 from leakmatrix.errors import SetupError
@@ -77,11 +78,32 @@ def _build(recipe: Recipe, python: Python, pins: str, tools: Tools, announce: Ca
         "environments",
         content_hash(lock, release.distribution if release else ""),
         build=lambda folder: _install(folder, python, lock, cuda, recipe, tools, announce),
-        is_intact=lambda folder: (
-            (folder / "venv/bin/python").exists() and (not cuda or (folder / "cuda").exists())
-        ),
+        is_intact=partial(_is_intact, has_cuda=bool(cuda)),
         stop=tools.stop,
     )
+
+
+def _is_intact(folder: Path, *, has_cuda: bool) -> bool:
+    return (folder / "venv/bin/python").exists() and (not has_cuda or (folder / "cuda").exists())
+
+
+def rebuild_environment(locked: Locked, tools: Tools, announce: Callable[[str], None]) -> Path:
+    """From a lock that another machine made, with the very same Python version."""
+    made = locked.environment
+
+    def build(folder: Path) -> None:
+        announce(f"getting Python {made.python}")
+        python = get_python(made.python.rpartition(".")[0], tools)
+        if inspect_interpreter(python.executable, tools).python != made.python:
+            python = get_python(made.python, tools)
+        cuda = get_cuda_libraries(made.libraries, tools) if made.libraries else None
+        options = [*_cut_off(made.as_of), *cpu_torch.options(cpu_torch.swapped_in(locked.lock))]
+        _sync(folder, python, locked.lock, cuda, options, tools, announce)
+        environment = made.model_copy(update={"python_source": python.source, "platform": platform_name()})
+        write_atomically(folder / "environment.json", environment.model_dump_json(indent=1))
+
+    is_intact = partial(_is_intact, has_cuda=bool(made.libraries))
+    return tools.cache.get_or_build("environments", locked.key, build, is_intact, tools.stop)
 
 
 def _cut_off(as_of: date | None) -> list[str]:
@@ -135,6 +157,28 @@ def _pinning(pins: Pins | None, output: Path) -> list[str]:
     return [f"--overrides={file}"] * pins.are_forced + [f"--only-binary={name}" for name in pins.wheels_only]
 
 
+def _sync(
+    folder: Path,
+    python: Python,
+    lock: str,
+    cuda: CudaLibraries | None,
+    options: Sequence[str],
+    tools: Tools,
+    announce: Callable[[str], None],
+) -> None:
+    write_atomically(folder / "lock.txt", lock)
+    if cuda:
+        (folder / "cuda").symlink_to(cuda.prefix)
+    try:
+        tools.uv("venv", "--no-project", f"--python={python.executable}", folder / "venv")
+        options = [f"--python={folder / 'venv/bin/python'}", *options]
+        size = download_size(folder / "lock.txt", options, tools)
+        announce(f"installing, with up to {format_bytes(size)} to download" if size else "installing")
+        tools.uv("pip", "sync", folder / "lock.txt", "--allow-empty-requirements", *options)
+    except ToolFailed as error:
+        raise SetupError(f"Installing failed: {error}. Try another --as-of or --python.") from error
+
+
 def _install(
     folder: Path,
     python: Python,
@@ -144,18 +188,8 @@ def _install(
     tools: Tools,
     announce: Callable[[str], None],
 ) -> None:
+    _sync(folder, python, lock, cuda, [*_cut_off(recipe.as_of), *recipe.options], tools, announce)
     executable = folder / "venv/bin/python"
-    write_atomically(folder / "lock.txt", lock)
-    if cuda:
-        (folder / "cuda").symlink_to(cuda.prefix)
-    try:
-        tools.uv("venv", "--no-project", f"--python={python.executable}", folder / "venv")
-        options = [f"--python={executable}", *_cut_off(recipe.as_of), *recipe.options]
-        size = download_size(folder / "lock.txt", options, tools)
-        announce(f"installing, with up to {format_bytes(size)} to download" if size else "installing")
-        tools.uv("pip", "sync", folder / "lock.txt", "--allow-empty-requirements", *options)
-    except ToolFailed as error:
-        raise SetupError(f"Installing failed: {error}. Try another --as-of or --python.") from error
     installation = inspect_interpreter(executable, tools)
     package, version, notes = "python", installation.python, []
     if release := recipe.release:

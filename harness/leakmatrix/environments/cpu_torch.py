@@ -1,6 +1,7 @@
 """PyTorch's CPU builds, which are a fraction of the size, and are published only on its own index."""
 
 import re
+from collections.abc import Collection
 
 from leakmatrix.targets.index_settings import IndexSettings
 
@@ -16,6 +17,10 @@ def releases_to_swap(pins: str, index: IndexSettings) -> dict[str, str]:
     return {} if index.default_index or index.extra_indexes else dict(PINS.findall(pins))
 
 
-def options(releases: dict[str, str]) -> list[str]:
+def swapped_in(lock: str) -> list[str]:
+    return re.findall(r"(?m)^(torch|torchvision|torchaudio)==", lock) if OPTION in lock else []
+
+
+def options(releases: Collection[str]) -> list[str]:
     """That index has not always given upload times, and a file without one would count as too new."""
     return [OPTION, *(f"--exclude-newer-package={name}=false" for name in releases)] if releases else []

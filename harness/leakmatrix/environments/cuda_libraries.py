@@ -6,6 +6,7 @@ from pathlib import Path
 
 from leakmatrix.environments.tools import ToolFailed, Tools
 from leakmatrix.errors import SetupError
+from leakmatrix.files import content_hash
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def get_cuda_libraries(wanted: Sequence[str], tools: Tools) -> CudaLibraries:
     try:
         folder = tools.cache.get_or_build(
             "cuda",
-            "-".join(wanted).replace("=", ""),
+            content_hash(*wanted),
             build=lambda folder: _install(folder / "prefix", wanted, tools),
             is_intact=lambda folder: (folder / "prefix/lib").is_dir(),
             stop=tools.stop,

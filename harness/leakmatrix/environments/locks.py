@@ -1,6 +1,7 @@
 """A lock is a requirements file, with a header that says what it was made for."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
 
 from packaging.utils import canonicalize_name
@@ -8,6 +9,16 @@ from packaging.utils import canonicalize_name
 from leakmatrix.files import content_hash
 from leakmatrix.runs.records import Environment
 from leakmatrix.targets.families import FAMILIES, installed_version
+
+
+@dataclass(frozen=True)
+class Locked:
+    """All that another machine needs to build the same environment."""
+
+    environment: Environment
+    lock: str
+    # Its name in a cache.
+    key: str
 
 
 def lock_header(

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from leakmatrix.environments.activation import activate
 from leakmatrix.environments.inspection import inspect_interpreter
-from leakmatrix.environments.locks import describe_existing
+from leakmatrix.environments.locks import Locked, describe_existing
 from leakmatrix.environments.pythons import INSTALLED_HERE
 from leakmatrix.environments.tools import Tools, own_variables
 from leakmatrix.errors import NetworkError
@@ -74,6 +74,23 @@ def prepare(
     answer.lock_hash = prepared.environment.lock_hash
     write_atomically(answer_file, answer.model_dump_json())
     return prepared
+
+
+def prepare_locked(locked: Locked, tools: Tools, announce: Callable[[str], None]) -> Prepared:
+    if found := tools.cache.find("environments", locked.key):
+        with contextlib.suppress(OSError, ValueError):
+            return _open(found)
+    from leakmatrix.environments.build import rebuild_environment
+
+    return _open(rebuild_environment(locked, tools, announce))
+
+
+def is_built(target: PackageTarget | PythonTarget, adjustments: Adjustments, tools: Tools) -> bool:
+    with contextlib.suppress(OSError, ValueError):
+        return Answer.model_validate_json(
+            _answer_file(target, adjustments, tools).read_bytes()
+        ).folder.is_dir()
+    return False
 
 
 def known_lock(target: PackageTarget | PythonTarget, adjustments: Adjustments, tools: Tools) -> str | None:

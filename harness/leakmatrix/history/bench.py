@@ -1,31 +1,27 @@
 """Measures a history's cells: from the store where it can, and otherwise building while it measures."""
 
+import contextlib
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 from leakmatrix.analysis.cells import JudgedCell, judge_cell
 from leakmatrix.environments.prepare import known_lock
 from leakmatrix.environments.tools import Tools
 from leakmatrix.errors import FULL_DISK_ADVICE, InputError, Interrupted, LeakmatrixError, NetworkError
-from leakmatrix.history.disk import Disk
 from leakmatrix.history.reuse import CellStore, settings_hash
-from leakmatrix.matrix.cell import measure_cell, plan_cell, store_planned_cell
+from leakmatrix.matrix.cell import plan_cell, store_planned_cell
 from leakmatrix.matrix.observer import Observer
 from leakmatrix.matrix.parallel import in_parallel
 from leakmatrix.matrix.plan import Variant, cases_of
 from leakmatrix.matrix.request import Request
-from leakmatrix.matrix.sites import Ready, SiteOpener
-from leakmatrix.matrix.trial import TrialRunner
+from leakmatrix.matrix.venue import Opened, Venue
 from leakmatrix.runs.folder import RunFolder
 from leakmatrix.runs.reading import read_cell
 from leakmatrix.runs.records import Cell, Crossing, History
 from leakmatrix.targets.dependencies import adjusted_for
 from leakmatrix.targets.spec import Adjustments, PackageTarget, PythonTarget
-
-Outcomes = dict[str, Ready | LeakmatrixError]
 
 
 @dataclass(frozen=True)
@@ -47,8 +43,10 @@ class Bench:
     folder: RunFolder
     tools: Tools
     observer: Observer
-    disk: Disk
+    venue: Venue
     reuses: bool
+    # Those of a cluster's workers. Empty on this machine.
+    machines: Sequence[str]
     # By id.
     cells: dict[str, JudgedCell] = field(default_factory=dict)
     # A failure that would meet every other release too.
@@ -56,11 +54,10 @@ class Bench:
 
     def __post_init__(self) -> None:
         self._store = CellStore(self.tools.cache)
-        self._runner = TrialRunner(self.folder, self.request.limits, self.observer, self.tools.stop)
         self._measuring = threading.Semaphore(self.request.limits.jobs)
         self._saving = threading.Lock()
         self._settings = {
-            (variant.case.name, variant.name): settings_hash(variant, self.request)
+            (variant.case.name, variant.name): settings_hash(variant, self.request, self.machines)
             for variant in self.request.variants
         }
         self._total = 0
@@ -94,6 +91,8 @@ class Bench:
         return self._settings[order.variant.case.name, order.variant.name]
 
     def _known_lock(self, order: Order) -> str | None:
+        if self.machines:
+            return None
         try:
             adjustments = adjusted_for(order.variant.case, order.target, order.adjustments)
         except InputError:
@@ -117,35 +116,23 @@ class Bench:
     def _fulfil_on_one_target(self, orders: Sequence[Order]) -> None:
         if self.tools.stop.is_set() or self.obstacle:
             return
-        request, first = self.request, orders[0]
-        cases = cases_of([order.variant for order in orders])
-        opener = SiteOpener(
-            cases,
-            first.adjustments,
-            request.placement,
-            request.cards,
-            request.limits.memory,
-            self.tools,
-            self.observer,
-        )
-        try:
-            with self.disk.holding(partial(opener.open, first.target), _folders) as outcomes:
-                try:
-                    for order in orders:
-                        self._fulfil(order, outcomes[order.variant.case.name])
-                finally:
-                    opener.discard_images(outcomes)
-        except Interrupted:
-            return
+        first, cases = orders[0], cases_of([order.variant for order in orders])
+        with (
+            contextlib.suppress(Interrupted),
+            self.venue.open(first.target, first.adjustments, cases) as outcomes,
+        ):
+            for order in orders:
+                self._fulfil(order, outcomes[order.variant.case.name])
 
-    def _fulfil(self, order: Order, outcome: Ready | LeakmatrixError) -> None:
+    def _fulfil(self, order: Order, outcome: Opened | LeakmatrixError) -> None:
         if isinstance(outcome, Interrupted) or self.tools.stop.is_set():
             raise Interrupted
-        if isinstance(outcome, NetworkError) or FULL_DISK_ADVICE in str(outcome):
-            assert isinstance(outcome, LeakmatrixError)
+        if isinstance(outcome, LeakmatrixError) and (
+            isinstance(outcome, NetworkError) or FULL_DISK_ADVICE in str(outcome)
+        ):
             self.obstacle = outcome
             return
-        lock_hash = outcome.site.setting.environment.lock_hash if isinstance(outcome, Ready) else None
+        lock_hash = outcome.setting.environment.lock_hash if isinstance(outcome, Opened) else None
         if self._is_met(order, lock_hash):
             return
         cell = self._planned(order)
@@ -153,16 +140,17 @@ class Bench:
         if earlier and earlier.environment and earlier.environment.lock_hash == lock_hash:
             cell = earlier.model_copy(deep=True)
         else:
-            store_planned_cell(cell, order.variant, outcome, self.folder)
-        if isinstance(outcome, Ready) and cell.applies:
-            with self._measuring:
-                measure_cell(
-                    self._runner, cell, order.variant, outcome, order.trials, self.request, self.tools
-                )
+            store_planned_cell(
+                cell, order.variant, outcome.setting if isinstance(outcome, Opened) else outcome, self.folder
+            )
+        if isinstance(outcome, Opened) and cell.applies:
+            try:
+                with self._measuring:
+                    outcome.measure(cell, order.variant, order.trials)
+            except LeakmatrixError as error:
+                # The release was installed once, so this is no fault of its own.
+                self.obstacle = None if isinstance(error, Interrupted) else error
+                return
             if not self.tools.stop.is_set():
                 self._store.keep(self._settings_of(order), cell, self.folder)
         self._note(cell)
-
-
-def _folders(outcomes: Outcomes) -> set[Path]:
-    return {outcome.folder for outcome in outcomes.values() if isinstance(outcome, Ready) and outcome.folder}

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,11 +24,11 @@ from leakmatrix.runs.records import MEMORY_VARIABLES, Cell
 FINAL_STATUSES = ("ok", "memory_limit", "timeout")
 
 
-def settings_hash(variant: Variant, request: Request) -> str:
+def settings_hash(variant: Variant, request: Request, machines: Sequence[str]) -> str:
     """All but the lock."""
     case, docker = variant.case, request.placement.docker
     files = sorted(PROBE.rglob("*.py"))
-    place: list[object] = [describe_host()]
+    place: list[object] = [*machines] or [describe_host()]
     if not case.is_builtin:
         files += sorted(set(sibling_modules(case.path, only_imported=True)) - {case.path})
         place += [case.path, Path.cwd()]

@@ -32,7 +32,6 @@ def trace(bench: Bench, *, every: bool) -> None:
             break
         bench.fulfil(orders)
     bench.save()
-    bench.disk.trim()
 
 
 def _orders(bench: Bench, variant: Variant, every: bool) -> Iterator[Order]:

@@ -17,7 +17,7 @@ def write_body(topic: Topic, repro: Repro, form: Form) -> str:
     setting = Setting(topic.suspect)
     for room in ROOMS:
         evidence = Evidence(topic, repro, room)
-        blocks = [f"# {evidence.title()}"]
+        blocks = [f"# {evidence.title()}", evidence.damage()]
         for field, parts in FIELDS[form].items():
             blocks.append(f"### {field}")
             blocks += [getattr(setting if hasattr(setting, part) else evidence, part)() for part in parts]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
+from leakmatrix.cases.traits import traits_of
 from leakmatrix.issue.body import write_body
 from leakmatrix.issue.forms import Form, form_for
 from leakmatrix.issue.picture import draw_picture
@@ -79,5 +80,7 @@ def _about_repro(own: StoredCell, public: StoredCell, repro: Repro, redactor: Re
         yield f"A name in the script's code holds {few(names)}. It was left, so that the script runs."
     if modules := own.record.local_modules:
         yield f"The script imports {few(modules)} from beside it. Copy that into the bundle."
+    if variables := [name for name in traits_of(own.source).variables_read if name not in own.record.environ]:
+        yield f"The script reads {few(variables)} from the environment. Set what it needs in repro.py."
     if not repro.is_a_script:
         yield "repro.py does not compile. If it awaits at its top level, wrap that in asyncio.run()."

@@ -5,15 +5,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from leakmatrix.analysis.cells import JudgedCell
+from leakmatrix.analysis.timeline import is_boundary
 from leakmatrix.issue import markdown
 from leakmatrix.issue.repro import Repro
 from leakmatrix.issue.topic import Topic
 from leakmatrix.report import history
 from leakmatrix.report.explanations import account
 from leakmatrix.report.findings import describe_case, describe_change
-from leakmatrix.report.grid import growth, in_short, outcome, target_heading
+from leakmatrix.report.grid import growth, in_short, target_heading
 from leakmatrix.report.listings import around, first_failed_log
 from leakmatrix.units import count, few, format_interval
+
+# Beyond this, the table has only the ends and the two sides of each change.
+MOST_VERSIONS = 12
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,9 @@ class Evidence:
     def _say(self, *sentences: str) -> str:
         return markdown.marked(" ".join(map(self._cut, filter(None, sentences[: self.room.rows]))))
 
+    def _plain(self, raw: str) -> str:
+        return markdown.text(self._cut(raw))
+
     def _table(self, headings: list[str], rows: Iterable[list[str]]) -> str:
         rows = list(rows)
         shown = markdown.table(headings, ([*map(self._cut, row)] for row in rows[-self.room.rows :]))
@@ -52,7 +59,12 @@ class Evidence:
             return markdown.text(f"Memory leak: {growth(cell, ' a ')} in {where}")
         if cell.forecast:
             return markdown.text(f"A full buffer needs {cell.forecast.rounded} in {where}")
-        return markdown.text(f"{'No leak' if cell.has_answer else 'Undecided memory growth'} in {where}")
+        is_sure = cell.has_answer and not self.topic.run.missing
+        return markdown.text(f"{'No leak' if is_sure else 'Undecided memory growth'} in {where}")
+
+    def damage(self) -> str:
+        missing = self.topic.run.missing
+        return f"**The run is damaged.** {self._plain(' '.join(missing))}" if missing else ""
 
     def summary(self) -> str:
         return self._say(*describe_case(self.topic.suspect.rows, self.topic.run.changes))
@@ -61,7 +73,8 @@ class Evidence:
         record = self._cell.stored.record
         changed = f", with {self._changes(self._cell)}" if record.overrides or record.environ else ""
         step = "" if record.is_by_time else self._step()
-        return self._say(f"On {self.topic.suspect.name}{changed}:", self._measured(), step)
+        parts = [self._plain(f"On {self.topic.suspect.name}{changed}:"), self._plain(self._measured())]
+        return " ".join([*parts, self._say(step)]).strip()
 
     def _measured(self) -> str:
         reason = self._cell.reason
@@ -97,9 +110,11 @@ class Evidence:
 
     def versions(self) -> str:
         cells, run = self.topic.suspect.across_targets, self.topic.run
-        if len(cells) > self.room.rows:
-            stretches = [list(alike) for _, alike in itertools.groupby(cells, outcome)]
-            cells = [cell for alike in stretches for cell in (alike[:1] + alike[1:][-1:])]
+        if len(cells) > MOST_VERSIONS:
+            answered = [cell for cell in cells if cell.has_answer]
+            edges = [pair for pair in itertools.pairwise(answered) if is_boundary(*pair)]
+            telling = {id(cell) for pair in [(cells[0], cells[-1]), (self._cell,), *edges] for cell in pair}
+            cells = [cell for cell in cells if id(cell) in telling]
         variant = self._cell.stored.record.variant
         notes = [
             describe_change(change) for change in run.changes if change.older.stored.record.variant == variant
@@ -109,7 +124,7 @@ class Evidence:
             notes += [*history.advice(timeline), " ".join(history.gaps(timeline))]
         if (left_out := len(self.topic.suspect.across_targets) - len(cells)) > 0:
             notes.insert(
-                0, f"The report has {count(left_out, 'more release')}, each like those on both sides of it."
+                0, f"The report has {count(left_out, 'more release')}, among which no change was seen."
             )
         notes = list(filter(None, [*run.caveats, *notes]))[: self.room.rows]
         table = self._table(["Version", "Python", "Result", "Interval", "Measured over"], map(_row, cells))
@@ -154,6 +169,8 @@ class Evidence:
             return "The run has lost its copy of the script."
         lines, text = self.repro.text.rstrip("\n").split("\n"), self.repro.text
         lead = "This is `repro.py`. It prints its own memory as it goes."
+        if not self.repro.is_a_script:
+            lead = "This is `repro.py`. It does not compile as a plain script, and may need a notebook."
         if len(text.encode(errors="replace")) > self.room.script:
             shown = around(
                 lines, self.repro.line_of(self._cell.stored.record.loop_line or 1), self.room.script
@@ -167,7 +184,7 @@ class Evidence:
     def log(self) -> str:
         if found := first_failed_log(self._cell, 2 * self.room.text):
             return f"The end of its output:\n\n{markdown.block(found[1])}"
-        return self._say(self._cell.stored.record.ending()[1] or "It ended without an error.")
+        return self._plain(self._cell.stored.record.ending()[1] or "It ended without an error.")
 
     def attachments(self) -> str:
         return (

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from leakmatrix.backends.options import Wishes
 from leakmatrix.backends.protocol import Site
 from leakmatrix.cases.imports import imported_names
 from leakmatrix.cases.script import Case
@@ -11,7 +12,7 @@ from leakmatrix.errors import SetupError
 from leakmatrix.gpu import suitability
 from leakmatrix.gpu.cards import Card, allowed_cards, least_busy, local_cards, visible_cards
 from leakmatrix.gpu.leases import lease
-from leakmatrix.matrix.placement import Placement
+from leakmatrix.matrix.placement import Placement, place
 from leakmatrix.targets.families import Family
 from leakmatrix.targets.spec import ImageTarget, PackageTarget, PythonTarget, Target
 
@@ -25,7 +26,14 @@ class Cards:
     are_named: bool
 
 
-def find_cards(
+def settle(
+    wishes: Wishes, cases: Sequence[Case], targets: Sequence[Target], tools: Tools, say: Callable[[str], None]
+) -> tuple[Placement, Cards | None]:
+    placement = place(wishes.backend, cases, targets, wishes.docker, tools, say)
+    return placement, _find_cards(wishes.card_names, placement, cases, targets) if wishes.docker.gpu else None
+
+
+def _find_cards(
     names: Sequence[str], placement: Placement, cases: Sequence[Case], targets: Sequence[Target]
 ) -> Cards:
     docker = placement.docker

@@ -4,10 +4,11 @@ import contextlib
 import os
 
 from leakmatrix.backends.options import Backend
+from leakmatrix.backends.protocol import Setting
 from leakmatrix.cases.siblings import local_modules
 from leakmatrix.cases.stepping import Stepping
 from leakmatrix.environments.tools import Tools
-from leakmatrix.errors import Interrupted, LeakmatrixError
+from leakmatrix.errors import ClusterError, Interrupted, LeakmatrixError
 from leakmatrix.files import write_atomically
 from leakmatrix.gpu.cards import Card
 from leakmatrix.gpu.leases import lease
@@ -67,10 +68,9 @@ def _command(variant: Variant, target: Target, request: Request) -> list[str]:
 
 
 def store_planned_cell(
-    cell: Cell, variant: Variant, outcome: Ready | LeakmatrixError, folder: RunFolder
+    cell: Cell, variant: Variant, setting: Setting | LeakmatrixError, folder: RunFolder
 ) -> None:
-    if isinstance(outcome, Ready):
-        setting = outcome.site.setting
+    if isinstance(setting, Setting):
         cell.backend, cell.environment, cell.container = (
             setting.backend,
             setting.environment,
@@ -80,8 +80,9 @@ def store_planned_cell(
             cell.applies, cell.unmeasured_detail = False, why
         if not (lock := folder.lock(setting.environment.lock_hash)).exists():
             write_atomically(lock, setting.lock)
-    elif not isinstance(outcome, Interrupted):
-        cell.unmeasured, cell.unmeasured_detail = "env_failed", str(outcome)
+    elif not isinstance(setting, Interrupted):
+        cell.unmeasured = "skipped" if isinstance(setting, ClusterError) else "env_failed"
+        cell.unmeasured_detail = str(setting)
     if not folder.private_names.exists():
         folder.save_private_names(own_names())
     write_atomically(folder.script(cell.id), variant.source)

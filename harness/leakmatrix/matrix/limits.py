@@ -29,6 +29,10 @@ def refuse_unusable_limits(memory: int | None, timeout: float) -> None:
         raise InputError(f"--timeout {timeout:g} is not a usable time. Give a number of seconds above 0.")
 
 
+def default_memory_limit(*, gpu: bool) -> int:
+    return DEFAULT_MEMORY_LIMIT_WITH_GPU if gpu else DEFAULT_MEMORY_LIMIT
+
+
 def choose_limits(
     memory: int | None, timeout: float, jobs: int | None, *, available: int, cores: int, gpu: bool = False
 ) -> tuple[Limits, list[str]]:
@@ -37,8 +41,7 @@ def choose_limits(
     because = f"because {format_limit(available)} of memory is available"
     notices = []
     if memory is None:
-        default = DEFAULT_MEMORY_LIMIT_WITH_GPU if gpu else DEFAULT_MEMORY_LIMIT
-        memory = max(min(default, usable // (jobs or 1)), SMALLEST_MEMORY_LIMIT)
+        memory = max(min(default_memory_limit(gpu=gpu), usable // (jobs or 1)), SMALLEST_MEMORY_LIMIT)
     elif memory > usable:
         memory = usable
         notices.append(f"The memory limit is lowered to {format_limit(memory)}, {because}.")

@@ -50,7 +50,7 @@ def place(
     images = [target for target in targets if isinstance(target, ImageTarget)]
     interpreters = [target for target in targets if isinstance(target, InterpreterTarget)]
     buildable = [target for target in targets if target not in images and target not in interpreters]
-    _refuse_contradictions(backend, images, interpreters)
+    refuse_wrong_backend(backend, targets)
     if backend == Backend.LOCAL:
         return Placement()
 
@@ -78,9 +78,9 @@ def place(
     return Placement(docker, frozenset(moved), may_run_locally=not is_forced and images != list(targets))
 
 
-def _refuse_contradictions(
-    backend: Backend, images: Sequence[ImageTarget], interpreters: Sequence[InterpreterTarget]
-) -> None:
+def refuse_wrong_backend(backend: Backend, targets: Sequence[Target]) -> None:
+    images = [target for target in targets if isinstance(target, ImageTarget)]
+    interpreters = [target for target in targets if isinstance(target, InterpreterTarget)]
     if backend == Backend.LOCAL and images:
         raise InputError(f"{images[0].label} can only run in a container. Use --backend docker or auto.")
     if backend == Backend.DOCKER and interpreters:

@@ -24,6 +24,7 @@ class Variant:
     overrides: dict[str, str]
     source: str
     max_steps: int | None
+    step_options: StepOptions
     step_plan: StepPlan
     capacity: Capacity | None = None
 
@@ -94,7 +95,7 @@ def _variant(
     source = replace_constants(case.source, case.constants, overrides)
     if options == StepOptions():
         options = StepOptions(function=case.metadata.step_function)
-    return Variant(case, name, overrides, source, steps, plan_steps(source, case.path.name, options))
+    return Variant(case, name, overrides, source, steps, options, plan_steps(source, case.path.name, options))
 
 
 def _with_capacity(variant: Variant, asked: str | None) -> Variant:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from leakmatrix import __version__
+from leakmatrix.backends.options import Wishes
 from leakmatrix.matrix.card_choice import Cards
 from leakmatrix.matrix.limits import Limits
 from leakmatrix.matrix.placement import Placement
@@ -18,6 +19,8 @@ class Request:
     variants: Sequence[Variant]
     adjustments: Adjustments
     arguments: Sequence[str]
+    wishes: Wishes
+    # On a cluster, these two are empty, and each worker settles its own.
     placement: Placement
     cards: Cards | None
     limits: Limits

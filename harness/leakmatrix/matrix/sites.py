@@ -9,7 +9,8 @@ from pathlib import Path
 from leakmatrix.backends import local
 from leakmatrix.backends.protocol import Site
 from leakmatrix.cases.script import Case
-from leakmatrix.environments.prepare import prepare
+from leakmatrix.environments.locks import Locked
+from leakmatrix.environments.prepare import prepare, prepare_locked
 from leakmatrix.environments.tools import Tools
 from leakmatrix.errors import InputError, Interrupted, LeakmatrixError, SetupError, describe_os_error
 from leakmatrix.gpu.cards import Card
@@ -40,6 +41,8 @@ class SiteOpener:
     memory_limit: int
     tools: Tools
     observer: Observer
+    # What to install, in place of resolving the target.
+    locked: Locked | None = None
 
     def open(self, target: Target) -> dict[str, Ready | LeakmatrixError]:
         """Where each case, by name, runs on the target, or why it cannot."""
@@ -63,7 +66,7 @@ class SiteOpener:
                 raise Interrupted
             sites, folder = self._open_sites(target, adjustments, cases, announce)
         except (LeakmatrixError, OSError) as error:
-            self.observer.target_failed(target.label)
+            self.observer.target_idle(target.label)
             failure = SetupError(describe_os_error(error)) if isinstance(error, OSError) else error
             return {case.name: failure for case in cases}
         finder = CardFinder(target, self.memory_limit, self.tools, announce, self.observer.notice)
@@ -91,7 +94,11 @@ class SiteOpener:
         if isinstance(target, ImageTarget):
             assert docker is not None
             return dict.fromkeys(names, docker.open_image(target, announce)), None
-        prepared = prepare(target, adjustments, self.tools, announce, self._refuse_unusable)
+        if self.locked:
+            self._refuse_unusable(self.locked.environment.package or "", self.locked.environment.version)
+            prepared = prepare_locked(self.locked, self.tools, announce)
+        else:
+            prepared = prepare(target, adjustments, self.tools, announce, self._refuse_unusable)
         sites: dict[str, Site] = dict.fromkeys(names, local.open_environment(prepared))
         if docker and (contained := [case.name for case in cases if self.placement.contains(case, target)]):
             try:

@@ -8,22 +8,34 @@ from collections.abc import Iterator
 HIDDEN = "REDACTED"
 # A shorter one is hidden only where it stands, since it could be any word elsewhere.
 SHORTEST_SECRET = 8
-NAME = r"(?:token|secret|passw(?:or)?d|passphrase|(?:api|access|private|secret|auth)[_-]?key|credentials?)"
-SECRET_VARIABLE = re.compile(rf"(?:\w*{NAME}|\w+_(?:KEY|PASS|PAT|AUTH))", re.IGNORECASE)
-# Group 1 of each is the secret.
+# Whatever these name is secret. Those of the other two also name ordinary things, such as a mask token.
+SURE = r"passw(?:or)?d|passphrase|[_-]pass|\bpwd|(?:api|access|private|secret|auth)[_-]?key"
+LIKELY = r"token|secret|credentials?"
+POSSIBLE = r"key|auth|[_-]pat"
+SECRET_VARIABLE = re.compile(rf"\w*(?:{SURE}|{LIKELY})|\w+_(?:KEY|PAT|AUTH)", re.IGNORECASE)
+NAME = rf"(?:(?P<sure>{SURE})|(?P<likely>{LIKELY})|(?P<possible>{POSSIBLE}))"
+# A tokenizer's `pad_token="<pad>"` is no secret.
+QUOTED = r"[bru]?(?:\"{3}|'{3}|['\"])(?![<\[])(?P<secret>[^'\"\\\n]{4,500})['\"]"
 ANYWHERE = (
-    r"://([^/\s'\"]{1,500})@",
-    r"(?i)[?&](?:key|sig|auth|[\w-]{0,30}(?:signature|token|secret|password|key))=([^&\s'\"]+)",
-    r"(?i)\b(?:bearer|authorization['\"]?[:=] ?['\"]?(?:basic|token)) +([\w.~+/=-]{12,})",
-    r"(?<![\w-])(gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|hf_[A-Za-z0-9]{20,}|sk-[\w-]{20,}"
-    r"|pypi-[\w-]{20,}|xox[a-z]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----((?:[\w+/=\s:,]|\\n|-(?!-))+)",
-    # A tokenizer's `pad_token="<pad>"` is no secret.
-    rf"(?i){NAME}(?:['\"]\]?)?(?:: str)? ?[:=] ?[bru]?['\"](?![<\[])([^'\"\\\n]{{4,500}})['\"]",
-    rf"(?i)--[\w-]{{0,30}}{NAME}[= ](?![<\[{{-])([^\s'\"\\]{{4,500}})",
+    # A password may hold a slash, but a port is no password.
+    r"://(?P<secret>[^/\s'\"]{1,500}|[^/\s'\":]{1,100}:(?!\d+/)[^\s'\"]{1,400})@(?![^\s'\"/]*@)",
+    r"(?i)[?&](?:key|sig|auth|[\w-]{0,30}(?:signature|token|secret|password|key))=(?P<secret>[^&\s'\"]+)",
+    r"(?i)\b(?:bearer|authorization['\"]?[:=] ?['\"]?(?:basic|token)) +(?P<secret>[\w.~+/=-]{12,})",
+    r"(?<![\w-])(?P<secret>gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|hf_[A-Za-z0-9]{20,}"
+    r"|sk-[\w-]{20,}|pypi-[\w-]{20,}|xox[a-z]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}"
+    r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?P<secret>(?:[\w+/=\s:,]|\\n|-(?!-))+)",
+    rf"(?i){NAME}(?:['\"]\]?)?(?:: str)? {{0,20}}[:=] {{0,20}}(?:\(\s{{0,80}})?{QUOTED}",
+    rf"(?i)auth(?: ?= ?)?\(['\"][\w@.-]*['\"], ?{QUOTED}",
+    rf"(?i)(?:get|getenv|setdefault|putenv)\(['\"]\w{{0,40}}{NAME}['\"], ?(?:default=)?{QUOTED}",
+    rf"(?i)--[\w-]{{0,30}}{NAME}['\"],[^()]{{0,200}}?default={QUOTED}",
+    rf"(?i)--[\w-]{{0,30}}{NAME}[= ](?![<\[{{-])(?P<secret>[^\s'\"\\]{{4,500}})",
 )
 # In code, what follows the sign would be an expression.
-OUTSIDE_CODE = (rf"(?i){NAME} ?[:=] ?(?![<\[{{'\"])([^\s'\",;&()\\]{{6,500}})(?![^\s'\",;&)])",)
+OUTSIDE_CODE = (rf"(?i){NAME} ?[:=] ?(?![<\[{{'\"])(?P<secret>[^\s'\",;&()\\]{{6,500}})(?![^\s'\",;&)])",)
+ORDINARY = re.compile(r"[\d.]{1,7}|[A-Za-z]{1,5}")
+# Long, with letters and digits, and no path.
+RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z]{2})(?:[A-Za-z0-9+=]{10,}|[\w+=-]{32,})")
 
 
 @functools.cache
@@ -31,17 +43,25 @@ def _patterns(is_code: bool) -> list[re.Pattern[str]]:
     return [re.compile(pattern) for pattern in ANYWHERE + (() if is_code else OUTSIDE_CODE)]
 
 
+def _is_secret(match: re.Match[str]) -> bool:
+    groups = match.groupdict()
+    if groups.get("possible"):
+        return bool(RANDOM.fullmatch(match["secret"]))
+    return not (groups.get("likely") and ORDINARY.fullmatch(match["secret"]))
+
+
 def find_secrets(text: str, *, is_code: bool) -> Iterator[str]:
     for pattern in _patterns(is_code):
-        for secret in pattern.findall(text):
-            yield secret.rpartition(":")[2] if pattern.pattern.startswith("://") else secret
+        for match in filter(_is_secret, pattern.finditer(text)):
+            yield match["secret"].split(":", 1)[-1] if match[0].startswith("://") else match["secret"]
 
 
 def without_secrets(text: str, *, is_code: bool) -> str:
     def hide(match: re.Match[str]) -> str:
-        before, after = text[match.start() : match.start(1)], text[match.end(1) : match.end()]
+        first, last = match.span("secret")
         # Lines keep their numbers.
-        return before + HIDDEN + "\n" * match[1].count("\n") + after
+        stand_in = HIDDEN + "\n" * match["secret"].count("\n") if _is_secret(match) else match["secret"]
+        return text[match.start() : first] + stand_in + text[last : match.end()]
 
     for pattern in _patterns(is_code):
         text = pattern.sub(hide, text)

@@ -11,7 +11,7 @@ from leakmatrix.runs.records import PrivateNames
 
 HOME = re.compile(
     r"(?:(?<![\w.~])(?:/mnt/[a-z]|/var|/export)?/(?:home|Users)/|\b[A-Za-z]:[\\/]{1,2}Users[\\/]{1,2})"
-    r"(\w[\w@-]*(?:\.[\w@-]+)*)"
+    r"(\w[\w@-]*(?:\.[\w@-]+)*(?:(?: [A-Z][\w.-]*){1,2}(?=[\\/]))?)"
 )
 # TensorFlow logs this when it finds no driver.
 LOGGED_HOST = re.compile(r"(?:\bhostname: |for host: |on this host \()(\w[\w.-]*\w)")
@@ -41,3 +41,8 @@ def own_names() -> PrivateNames:
         "hosts": sorted(set(filter(None, hosts))),
         "homes": sorted({home.rstrip("/") for home in homes if home} - {""}),
     }
+
+
+def merged(*tables: PrivateNames) -> PrivateNames:
+    kinds = dict.fromkeys(kind for table in tables for kind in table)
+    return {kind: sorted({name for table in tables for name in table.get(kind, [])}) for kind in kinds}

@@ -12,7 +12,7 @@ from leakmatrix.files import content_hash
 from leakmatrix.privacy.credentials import HIDDEN, SECRET_VARIABLE, SHORTEST_SECRET
 from leakmatrix.privacy.names import own_names
 from leakmatrix.privacy.redactor import Redactor
-from leakmatrix.runs.records import Cell, Run, StoredCell
+from leakmatrix.runs.records import Cell, Run, StoredCell, Worker
 from leakmatrix.targets.index_settings import IndexSettings
 
 LOG_TAIL_CHARACTERS = 6000
@@ -64,6 +64,7 @@ class PublicView:
         packages = {name for environment in environments for name in environment.packages}
         self.redactor = Redactor([own_names(), run.private_names], _index_secrets(), {*kept, *packages})
         self._labels: dict[str, str] = {}
+        self._hosts: dict[str, int] = {}
         texts: set[str] = set()
 
         def note(text: str) -> str:
@@ -97,6 +98,9 @@ class PublicView:
         record = Cell.model_validate(_changed(old.model_dump(mode="json"), text))
         names = old.case, old.variant, old.target
         record.case, record.variant, record.target = labels = tuple(map(self.label, names))
+        if old.worker:
+            number = self._hosts.setdefault(old.worker.host, len(self._hosts) + 1)
+            record.worker = Worker(host=f"host {number}", address=None)
         if labels != names:
             record.id = content_hash(old.id)
         logs = [

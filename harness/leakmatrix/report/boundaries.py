@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from leakmatrix.analysis.causes import Cause, find_cause, versions_in
+from leakmatrix.analysis.causes import PYTHON, Cause, find_cause, versions_in
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.analysis.changes import Change
 from leakmatrix.analysis.timeline import TRIALS_AT_A_BOUNDARY, Timeline
@@ -51,11 +51,13 @@ class Boundary:
             return (
                 "What is responsible cannot be told: in crossed environments, no one difference explains it."
             )
-        others = [name for name in cause.suspects if name != cause.package]
-        suspects = (
-            f"{cause.package}, or " * (cause.package in cause.suspects) + f"any of {_few(others, 'other')}"
+        leading = [name for name in dict.fromkeys([cause.package, PYTHON]) if name in cause.suspects]
+        others = [name for name in cause.suspects if name not in leading]
+        suspects = " or ".join(
+            leading + (others if len(others) <= MOST_NAMED else [f"any of {len(others)} packages"])
         )
-        return f"What is responsible cannot be told: it may be {suspects}."
+        cleared = f", but not {cause.package} itself" * (cause.package not in cause.suspects)
+        return f"What is responsible cannot be told: it may be {suspects}{cleared}."
 
     @property
     def crossings(self) -> list[tuple[JudgedCell, str, str]]:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.runs.records import Host, Manifest, StoredCell
-from leakmatrix.units import count, few, format_limit
+from leakmatrix.units import count, few, format_bytes
 
 
 def describe_host(host: Host) -> str:
     """Without the platform, which a container names otherwise than its machine does."""
     processor = host.cpu or "an unknown processor"
     return (
-        f"{processor}, {count(host.cores, 'core')}, {format_limit(host.memory_bytes)}, kernel {host.kernel}"
+        f"{processor}, {count(host.cores, 'core')}, {format_bytes(host.memory_bytes)}, kernel {host.kernel}"
     )
 
 
@@ -24,10 +24,6 @@ def _card(cell: StoredCell) -> str:
 
 def _variables(cell: StoredCell) -> str:
     return " ".join(sorted(map("=".join, cell.record.trials[0].variables.items()))) or "none"
-
-
-def _script(cell: StoredCell) -> Hashable:
-    return cell.record.trials[0].source_hash, *cell.record.arguments, *cell.record.environ.items()
 
 
 def _step(cell: StoredCell) -> Hashable:
@@ -43,12 +39,17 @@ class Aspect:
 
 
 ASPECTS = (
-    Aspect("scripts, constants or arguments", "Their rates are not comparable.", _script, is_shown=False),
+    Aspect(
+        "scripts, constants or arguments",
+        "Their rates are not comparable.",
+        lambda cell: cell.record.script,
+        is_shown=False,
+    ),
     Aspect("kinds of step", "Their rates are not comparable.", _step, is_shown=False),
     Aspect(
         "machines",
         "Their times are not comparable, and the trickle line and plateaus can depend on the machine.",
-        lambda cell: describe_host(cell.record.trials[0].host),
+        lambda cell: " and ".join(sorted({describe_host(trial.host) for trial in cell.record.trials})),
     ),
     Aspect("GPUs", "Their GPU memory is not comparable, and that of the host may not be.", _card),
     Aspect("backends", "Their system libraries can differ.", lambda cell: cell.record.backend),

@@ -58,6 +58,8 @@ def _summarise_cell(cell: JudgedCell) -> dict[str, Any]:
         "target": record.target,
         "version": record.version,
         "backend": record.backend,
+        "host": record.worker and record.worker.host,
+        "worker": record.worker and record.worker.address,
         "reused": record.reused,
         "status": record.ending()[0],
         **summarise_judgement(judgement),

@@ -80,7 +80,13 @@ class Suspect:
 
     @property
     def across_targets(self) -> list[JudgedCell]:
-        return [cell for cell in self.rows[self.record.variant].values() if cell.stored.record.applies]
+        """A comparison of runs can hold another script under the same name, which proves nothing."""
+        records = [(cell, cell.stored.record) for cell in self.rows[self.record.variant].values()]
+        return [
+            cell
+            for cell, record in records
+            if record.applies and (not record.trials or record.script == self.record.script)
+        ]
 
     @cached_property
     def releases(self) -> list[JudgedCell]:

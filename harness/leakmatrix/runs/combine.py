@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 from itertools import chain
 
 from leakmatrix import __version__
+from leakmatrix.privacy.names import merged
 from leakmatrix.runs.folder import RunFolder
 from leakmatrix.runs.reading import read_run
-from leakmatrix.runs.records import PrivateNames, Run, Source, cell_id
+from leakmatrix.runs.records import Run, Source, cell_id
 
 
 def combine(sources: Sequence[RunFolder], destination: RunFolder) -> None:
@@ -16,10 +17,7 @@ def combine(sources: Sequence[RunFolder], destination: RunFolder) -> None:
     runs = [read_run(source) for source in sources]
     uses = Counter(target for run in runs for target in {cell.record.target for cell in run.cells})
     ids: list[list[str]] = [[] for _ in runs]
-    names: PrivateNames = {}
     for number, (source, run) in enumerate(zip(sources, runs, strict=True), 1):
-        for kind, found in run.private_names.items():
-            names[kind] = sorted({*names.get(kind, []), *found})
         for cell in run.cells:
             record = cell.record.model_copy(update={"command": cell.record.words})
             if uses[record.target] > 1:
@@ -32,7 +30,7 @@ def combine(sources: Sequence[RunFolder], destination: RunFolder) -> None:
         update["sources"] = list(map(_as_source, runs, ids))
     if len(runs) > 1:
         update["history"] = None
-    destination.save_private_names(names)
+    destination.save_private_names(merged(*(run.private_names for run in runs)))
     destination.save_manifest(runs[0].manifest.model_copy(update=update))
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from leakmatrix.errors import InputError
+from leakmatrix.files import content_hash
 from leakmatrix.runs.folder import RunFolder
 from leakmatrix.runs.records import (
     CELL_ID,
@@ -57,7 +58,7 @@ def read_run(folder: RunFolder) -> Run:
     missing += [
         f"Run {number}: {text}" for number, run in enumerate(manifest.sources, 1) for text in run.lost
     ]
-    return Run(manifest, cells, missing, read_private_names(folder))
+    return Run(manifest, cells, list(dict.fromkeys(missing)), read_private_names(folder))
 
 
 def read_manifest(folder: RunFolder) -> Manifest:
@@ -103,13 +104,22 @@ def read_cell(folder: RunFolder, cell_id: str) -> StoredCell:
             damage.append(str(error))
             return None
 
-    source = optional(folder.script(cell_id)) or ""
+    source = optional(folder.script(cell_id))
+    if source is not None and not _is_as_measured(source, cell):
+        damage.append(str(Damaged(folder, folder.script(cell_id), "is not the script that was measured")))
+        source = None
     lock = optional(folder.lock(cell.environment.lock_hash)) if cell.environment else None
     logs = [optional(folder.log(cell_id, trial.number)) or "" for trial in cell.trials]
     curves = [_curve(folder, cell_id, trial) for trial in cell.trials]
     damage += [flaw for _, flaw in curves if flaw]
     cut = {trial.number for trial, (_, flaw) in zip(cell.trials, curves, strict=True) if flaw}
-    return StoredCell(cell, source, lock, [curve for curve, _ in curves], logs, damage, cut)
+    return StoredCell(cell, source or "", lock, [curve for curve, _ in curves], logs, damage, cut)
+
+
+def _is_as_measured(source: str, cell: Cell) -> bool:
+    """An editor may have added a last line's end."""
+    hashes = {content_hash(source), content_hash(source.removesuffix("\n"))}
+    return not cell.trials or cell.trials[0].source_hash in hashes
 
 
 def _text(folder: RunFolder, path: Path) -> str:
@@ -143,7 +153,4 @@ def _curve(folder: RunFolder, cell_id: str, trial: Trial) -> tuple["Curve", str 
     found = len(curve["step"])
     if not flaw and trial.samples is not None and found < trial.samples:
         flaw = f"has only {found} of its {trial.samples} samples"
-    # A kill explains a last line with no end.
-    elif not flaw and trial.samples is None and trial.status != "skipped" and not text.endswith("\n"):
-        flaw = "is cut off"
     return curve, flaw and str(Damaged(folder, path, flaw))

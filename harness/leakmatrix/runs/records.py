@@ -79,6 +79,13 @@ class Gpu(BaseModel):
     driver: str
 
 
+class Worker(BaseModel):
+    """The Dask worker that ran a cell."""
+
+    host: str
+    address: str | None
+
+
 class Container(BaseModel):
     engine: str
     image: str
@@ -192,6 +199,7 @@ class Cell(BaseModel):
     capacity: Capacity | None = None
     environment: Environment | None = None
     container: Container | None = None
+    worker: Worker | None = None
     trials: list[Trial] = []
     # In a history: which release this is, and whether an earlier history measured it.
     release: str | None = None
@@ -212,6 +220,11 @@ class Cell(BaseModel):
         """`command`, or what can be told of it where none is stored."""
         variant = [] if self.variant == "default" else ["--variant", self.variant]
         return self.command or [self.case, "--on", self.target, *variant]
+
+    @property
+    def script(self) -> tuple[object, ...]:
+        """Equal for two measured cells that ran the same thing."""
+        return self.trials[0].source_hash, *self.arguments, *self.environ.items()
 
     @property
     def is_by_time(self) -> bool:

@@ -74,8 +74,14 @@ class Adjustments:
     pins: Pins | None = None
 
 
-def parse_targets(texts: Sequence[str], adjustments: Adjustments) -> list[Target]:
-    targets = [parse_target(text) for text in dict.fromkeys(texts)]
+def parse_targets(
+    texts: Sequence[str], adjustments: Adjustments, *, are_elsewhere: bool = False
+) -> list[Target]:
+    """An interpreter of another machine cannot be looked for here."""
+    targets = [
+        InterpreterTarget(text, Path(text)) if are_elsewhere and _is_a_path(text) else parse_target(text)
+        for text in dict.fromkeys(texts)
+    ]
     refuse_contradictions(targets, adjustments)
     return targets
 
@@ -98,11 +104,15 @@ def parse_target(text: str) -> Target:
         return InterpreterTarget(text, Path(sys.executable))
     if text.startswith("image:"):
         return ImageTarget(text, image_name(text.removeprefix("image:")))
-    if os.sep in text:
+    if _is_a_path(text):
         return _interpreter(text)
     if target := _shorthand(text) or _pinned(text):
         return target
     raise InputError(f"{text!r} is not a target. {TARGET_FORMS}")
+
+
+def _is_a_path(text: str) -> bool:
+    return os.sep in text and not text.startswith("image:")
 
 
 def image_name(text: str) -> str:

@@ -8,19 +8,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from leakmatrix.backends.docker import archives
-from leakmatrix.cases.siblings import sibling_modules, walk
+from leakmatrix.cases.siblings import sibling_modules, walk, within_limits
 from leakmatrix.errors import InputError
-from leakmatrix.units import MIB, format_limit
 
-MOST_BYTES = 256 * MIB
-MOST_ENTRIES = 20_000
 # A container mounts its own over these.
 HIDDEN = (Path("/dev"), Path("/proc"), Path("/sys"))
 
 
 def pack_workspace(script: Path, includes: Sequence[Path]) -> bytes:
     try:
-        paths = _within_limits(_wanted(script, includes))
+        paths = within_limits(_visible(_wanted(script, includes)), "the container")
         # Open to all, because the container's user is not ours and scripts write beside themselves.
         folders = {parent for path in paths for parent in path.parents} | set(filter(Path.is_dir, paths))
         pieces = [archives.folder_entry(folder, 0o777) for folder in sorted(folders - {Path("/")})]
@@ -41,23 +38,10 @@ def _wanted(script: Path, includes: Sequence[Path]) -> Iterator[Path]:
         yield from walk(Path(os.path.abspath(include)))
 
 
-def _within_limits(paths: Iterable[Path]) -> list[Path]:
-    """Stops at the first path too many, so that a huge folder is refused without being listed."""
-    taken: set[Path] = set()
-    total = 0
+def _visible(paths: Iterable[Path]) -> Iterator[Path]:
     for path in paths:
-        if path in taken:
-            continue
         if any(map(path.is_relative_to, HIDDEN)):
             raise InputError(
                 f"A container cannot see {path}. Work in another folder, or use --backend local."
             )
-        taken.add(path)
-        total += path.stat().st_size if path.is_file() else 0
-        if total > MOST_BYTES or len(taken) > MOST_ENTRIES:
-            limit = format_limit(MOST_BYTES) if total > MOST_BYTES else f"{MOST_ENTRIES:,} files"
-            raise InputError(
-                f"With {path}, what must be copied into the container passes {limit}. "
-                "Include less, or use --backend local, where nothing is copied."
-            )
-    return sorted(taken)
+        yield path

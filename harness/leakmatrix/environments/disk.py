@@ -1,10 +1,12 @@
-"""Keeps a history's environments within a disk budget. They lie in an annex that no other run uses."""
+"""Keeps a history's environments within a disk budget. They lie in an annex that `run` does not use."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 import threading
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +17,8 @@ from leakmatrix.units import GIB
 DEFAULT_BUDGET = 20 * GIB
 # Making room costs the shared downloads, so it makes plenty.
 ROOM_MADE = 0.3
+# Locked by whoever uses the environment, which on a cluster's worker may be another process.
+USE_LOCK = "in-use.lock"
 
 Opened = TypeVar("Opened")
 
@@ -25,12 +29,20 @@ def default_budget(cache: Cache) -> int:
     )
 
 
+def _is_in_use(folder: Path) -> bool:
+    with contextlib.suppress(FileNotFoundError), (folder / USE_LOCK).open("r+") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
 class Disk:
     def __init__(self, cache: Cache, budget: int, stop: threading.Event) -> None:
         self._environments, self._downloads = cache.place("environments"), cache.place("uv")
         self._budget, self._stop = budget, stop
-        self._building = threading.Lock()
-        self._in_use: list[Path] = []
+        self._building = partial(cache.hold_one, "requests", ["building"])
         self._largest = 0
 
     @contextlib.contextmanager
@@ -38,32 +50,31 @@ class Disk:
         self, build: Callable[[], Opened], folders: Callable[[Opened], set[Path]]
     ) -> Iterator[Opened]:
         """Builds one at a time, once there is room for the largest so far or nothing else is in use."""
-        with self._building:
-            while not self._make_room(self._largest) and self._in_use:
-                if self._stop.wait(0.2):
-                    raise Interrupted
-            opened = build()
-            held = folders(opened)
-            self._in_use.extend(held)
-            for folder in held:
-                os.utime(folder)
-                self._largest = max(self._largest, size_of(folder))
-        try:
+        with contextlib.ExitStack() as uses:
+            with self._building(self._stop):
+                while not self._make_room(self._largest) and any(map(_is_in_use, self._folders())):
+                    if self._stop.wait(0.2):
+                        raise Interrupted
+                opened = build()
+                for folder in folders(opened):
+                    fcntl.flock(uses.enter_context((folder / USE_LOCK).open("a+")), fcntl.LOCK_SH)
+                    os.utime(folder)
+                    self._largest = max(self._largest, size_of(folder))
             yield opened
-        finally:
-            for folder in held:
-                self._in_use.remove(folder)
 
     def trim(self) -> None:
-        with self._building:
+        with self._building(threading.Event()):
             self._make_room(0)
+
+    def _folders(self) -> list[Path]:
+        return list(self._environments.glob("*+*"))
 
     def _make_room(self, needed: int) -> bool:
         if size_of(self._environments, self._downloads) + needed <= self._budget:
             return True
         # Its files are hard links to the environments', and would outlast them.
         shutil.rmtree(self._downloads, ignore_errors=True)
-        folders = [path for path in self._environments.glob("*+*") if path.resolve() not in self._in_use]
+        folders = [path for path in self._folders() if not _is_in_use(path)]
         used = size_of(self._environments)
         for folder in sorted(folders, key=lambda path: path.stat().st_mtime):
             if used + needed <= (1 - ROOM_MADE) * self._budget:

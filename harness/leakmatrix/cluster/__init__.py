@@ -1,0 +1,1 @@
+"""Sends cells to the workers of a Dask cluster."""
