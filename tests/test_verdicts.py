@@ -9,8 +9,10 @@ import pytest
 from generated_curves import SAMPLE_SECONDS, as_the_probe_samples
 from leakmatrix.analysis.trials import judge_trials
 from leakmatrix.analysis.verdict import Context, judge_curve
+from leakmatrix.runs.curves import parse_curve
 from leakmatrix.runs.records import CURVE_COLUMNS, Thresholds
 from leakmatrix.units import KIB, MIB
+from support import ROOT
 
 THRESHOLDS = Thresholds(bytes_per_step=4 * KIB, bytes_per_cpu_hour=100 * MIB)
 
@@ -161,6 +163,20 @@ def test_a_heap_widened_by_garbage_is_no_leak():
 def test_a_plateau_of_retained_pages_may_move_a_little():
     assert judge(anon_bytes=lambda s: 8e6 * np.minimum(s, 190) + 16e6 * (s > 800)).verdict == "bounded"
     assert judge(anon_bytes=lambda s: 8e6 * np.minimum(s, 190) + 3e8 * (s > 800)).verdict == "inconclusive"
+
+
+def recorded(name):
+    return parse_curve((ROOT / "tests/recordings" / name).read_text(), CURVE_COLUMNS)[0]
+
+
+def test_holes_that_creep_while_nothing_is_kept_are_no_growth():
+    assert judge_curve(recorded("creeping-holes.csv"), Context(THRESHOLDS)).verdict == "flat"
+
+
+def test_what_a_script_keeps_after_its_last_step_is_no_trend():
+    curve = recorded("saves-a-model-at-the-end.csv")
+    assert judge_curve(curve, Context(THRESHOLDS)).verdict == "inconclusive"
+    assert judge_curve(curve, Context(THRESHOLDS, ends_after_script=True)).verdict == "flat"
 
 
 def test_holes_count_only_where_they_were_resident():

@@ -114,7 +114,8 @@ class Forecast:
 
     @property
     def rounded(self) -> str:
-        return format_estimate(self.size, self.interval)
+        """By the lower end, since the upper one also allows for holes that may never come."""
+        return format_estimate(self.size, (self.interval[0], 2 * self.size - self.interval[0]))
 
     def describe(self, axis: Axis) -> str:
         low, high = map(format_bytes, self.interval)

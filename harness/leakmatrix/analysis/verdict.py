@@ -11,7 +11,7 @@ from leakmatrix.analysis.judgement import COUNTED, PRECEDENCE, Judgement, Kind
 from leakmatrix.analysis.outlook import add_outlook
 from leakmatrix.analysis.reader import Reader
 from leakmatrix.analysis.series import window_start
-from leakmatrix.analysis.signals import Signal, rival_signals, signal
+from leakmatrix.analysis.signals import Signal, kept_since, rival_signals, signal
 from leakmatrix.runs.curves import Curve, Series, is_empty
 from leakmatrix.runs.records import Thresholds
 from leakmatrix.units import MIB, format_bytes, format_estimate
@@ -47,6 +47,8 @@ def judge_curve(curve: Curve, context: Context) -> Judgement | None:
     if is_empty(curve):
         return None
     judgement = judge_signals(curve, partial(rival_signals, curve), context, counts=list(COUNTED))
+    if judgement.verdict == "inconclusive" and context.ends_after_script and len(curve["step"]) > 2:
+        judgement = _look_past_the_ending(judgement, curve, context)
     if judgement.source == "heap_size" and judgement.verdict in ("leak", "inconclusive"):
         judgement = _look_past_holes(judgement, curve, context)
     live, resident = signal(curve, "live_bytes").values, signal(curve, "anonymous_memory").values
@@ -102,6 +104,18 @@ def _strongest(judgements: list[Judgement]) -> Judgement:
     return best
 
 
+def _look_past_the_ending(undecided: Judgement, curve: Curve, context: Context) -> Judgement:
+    """What follows the last step, such as saving a model, is no part of the trend."""
+    before = {name: values[:-1] for name, values in curve.items()}
+    found = judge_signals(before, partial(rival_signals, before), context, counts=list(COUNTED))
+    return undecided if found.verdict in ("leak", "inconclusive") else replace(found, steps=undecided.steps)
+
+
+def _holes_have_eased(curve: Curve) -> bool:
+    heap, steps = signal(curve, "heap_size").values, curve["step"]
+    return kept_since(heap, int(np.searchsorted(steps, steps[-1] / 2))) < kept_since(heap, 1) / 4
+
+
 def _look_past_holes(holed: Judgement, curve: Curve, context: Context) -> Judgement:
     """Holes grow without end only between things that are kept. Around a full ring they creep, then stop."""
 
@@ -112,7 +126,8 @@ def _look_past_holes(holed: Judgement, curve: Curve, context: Context) -> Judgem
     if kept.surely_grows and kept.rate:
         rate = format_estimate(kept.rate, kept.interval)
         return holed.adding(f"Without the holes, it grows by {rate} a {context.axis.unit}.")
-    if context.has_buffer:
+    is_creeping = holed.verdict == "inconclusive" and kept.verdict == "flat" and _holes_have_eased(curve)
+    if context.has_buffer or is_creeping:
         return kept
     if kept.verdict == "bounded" and not holed.count_rates:
         return holed.undecided(
