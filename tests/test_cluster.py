@@ -143,14 +143,15 @@ def test_a_second_worker_installs_the_firsts_lock_and_a_warm_one_is_preferred(is
     assert locks_of(pair, 0) == locks_of(pair, 1)
 
 
-def test_a_killed_workers_cell_runs_again_and_is_recorded_once(isolated, cluster, held):
+@pytest.mark.parametrize("is_preempted", [False, True])
+def test_a_killed_workers_cell_runs_again_and_is_recorded_once(isolated, cluster, held, is_preempted):
     cluster.add_worker()
     cluster.add_worker()
     process = isolated.start("run", held, "--on=current", isolated.on_cluster, "--json")
     (case,) = running(isolated)
-    next(
-        worker for worker in cluster.workers if worker.pid in {parent.pid for parent in case.parents()}
-    ).kill()
+    _, agent, worker, *_ = case.parents()
+    assert worker.pid in {process.pid for process in cluster.workers}
+    agent.terminate() if is_preempted else worker.kill()
     wait_until(lambda: is_gone(case.pid))
     (isolated.folder / "hold").unlink()
     (cell,), _ = finish(process, 0)

@@ -180,7 +180,7 @@ def main() -> None:
         failure = Failure.of(SetupError(describe_os_error(error)) if isinstance(error, OSError) else error)
         failure.message = without_own_secrets(failure.message)
         reply = Reply(outcomes=dict.fromkeys(order.cases, failure))
-    reply.names = own_names()
+    reply.names, reply.was_stopped = own_names(), stop.is_set()
     _send(reply.model_dump_json())
 
 

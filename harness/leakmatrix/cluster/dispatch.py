@@ -17,10 +17,10 @@ from typing import Any
 from distributed import KilledWorker
 
 from leakmatrix.cluster import worker as on_worker
-from leakmatrix.cluster.messages import Progress
+from leakmatrix.cluster.messages import Failure, Order, Progress, Reply
 from leakmatrix.cluster.roster import ANSWER_SECONDS, DEFAULT_WAIT_SECONDS, Member, Roster
 from leakmatrix.cluster.worker import GPU, MEMORY
-from leakmatrix.errors import ClusterError, Interrupted
+from leakmatrix.errors import ClusterError, Interrupted, SetupError
 from leakmatrix.units import MIB, format_limit
 
 CHECK_SECONDS = 0.1
@@ -44,6 +44,7 @@ class Knowledge:
 
 @dataclass
 class _Task:
+    order: Order
     hear: Callable[[Member, Progress], None]
     key: str = ""
     future: Any = None
@@ -52,6 +53,11 @@ class _Task:
     running_on: Member | None = None
     starts: int = 0
     finished: threading.Event = field(default_factory=threading.Event)
+
+
+def _as_reply(text: str | None, complaint: str, order: Order) -> Reply:
+    failure = Failure.of(SetupError(f"leakmatrix's own process failed: {complaint}"))
+    return Reply.model_validate_json(text) if text else Reply(outcomes=dict.fromkeys(order.cases, failure))
 
 
 class NobodyLeft(Exception):
@@ -78,10 +84,9 @@ class Dispatcher:
         return [member for member in self._roster.members.values() if member.slots(self._needs)]
 
     def call(
-        self, order: str, known: Knowledge, hear: Callable[[Member, Progress], None]
-    ) -> tuple[Member, str | None, str]:
-        """The worker that ran it, its reply, and its complaint where there is no reply."""
-        task = _Task(hear)
+        self, order: Order, known: Knowledge, hear: Callable[[Member, Progress], None]
+    ) -> tuple[Member, Reply]:
+        task = _Task(order, hear)
         with self._turn():
             try:
                 while True:
@@ -92,7 +97,7 @@ class Dispatcher:
                     self._roster.check_connection()
                     if self._stop.is_set():
                         return self._end(task)
-                    self._tend(task, order, known)
+                    self._tend(task, known)
             finally:
                 self._withdraw(task)
 
@@ -145,7 +150,7 @@ class Dispatcher:
         free = [member for member in willing if busy[member.address] < member.slots(self._needs)]
         return frozenset(m.address for m in [m for m in free if m.place in known.warm] or free or willing)
 
-    def _tend(self, task: _Task, order: str, known: Knowledge) -> None:
+    def _tend(self, task: _Task, known: Knowledge) -> None:
         if task.running_on and task.running_on.address not in self._roster.members:
             # Dask runs it again, if it may use another worker.
             task.running_on, task.submitted = None, time.monotonic()
@@ -157,9 +162,9 @@ class Dispatcher:
         if not suitable:
             self._stop.wait(CHECK_SECONDS)
         elif not task.future or suitable - task.offered_to:
-            self._submit(task, order, suitable)
+            self._submit(task, suitable)
 
-    def _submit(self, task: _Task, order: str, workers: frozenset[str]) -> None:
+    def _submit(self, task: _Task, workers: frozenset[str]) -> None:
         self._withdraw(task)
         task.key = f"{self._topic}-{next(self._numbers)}"
         task.offered_to, task.submitted = workers, time.monotonic()
@@ -168,7 +173,7 @@ class Dispatcher:
         try:
             task.future = self._roster.client.submit(
                 on_worker.carry_out,
-                order,
+                task.order.model_dump_json(),
                 self._luggage,
                 self._topic,
                 key=task.key,
@@ -198,14 +203,19 @@ class Dispatcher:
             else:
                 task.hear(member, Progress.model_validate_json(message["progress"]))
 
-    def _result(self, task: _Task) -> tuple[Member, str | None, str] | None:
+    def _result(self, task: _Task) -> tuple[Member, Reply] | None:
         """None where it has to be submitted again."""
         try:
-            address, reply, complaint = task.future.result(timeout=ANSWER_SECONDS)
-            if member := self._roster.members.get(address, task.running_on):
-                return member, reply, complaint
+            address, text, complaint = task.future.result(timeout=ANSWER_SECONDS)
+            member, reply = (
+                self._roster.members.get(address, task.running_on),
+                _as_reply(text, complaint, task.order),
+            )
+            # A queue that takes a machine back signals all its processes, and ours answers before it dies.
+            if member and (self._stop.is_set() or not reply.was_stopped):
+                return member, reply
         except (KilledWorker, CancelledError, OSError):
-            pass
+            task.starts += task.running_on is None
         except Exception as error:
             self._roster.check_connection()
             raise ClusterError(
@@ -214,7 +224,7 @@ class Dispatcher:
         self._withdraw(task)
         return None
 
-    def _end(self, task: _Task) -> tuple[Member, str | None, str]:
+    def _end(self, task: _Task) -> tuple[Member, Reply]:
         """What a running task has measured so far."""
         if member := task.running_on:
             with contextlib.suppress(OSError):

@@ -68,6 +68,7 @@ class Built(BaseModel):
 class Reply(BaseModel):
     outcomes: dict[str, Built | Failure]
     names: PrivateNames = {}
+    was_stopped: bool = False
     cell: Cell | None = None
     # For each new trial's number, its curve and its log.
     trials: dict[int, tuple[str, str]] = {}

@@ -128,13 +128,7 @@ class Cluster:
         try:
             while not (may_be_broken and len(refusals) == MOST_FAILED_BUILDS):
                 hear = partial(self._hear, order.target.label, cell, rows)
-                member, text, complaint = self._dispatcher.call(order.model_dump_json(), known, hear)
-                failure = Failure.of(SetupError(f"leakmatrix's own process failed: {complaint}"))
-                reply = (
-                    Reply.model_validate_json(text)
-                    if text
-                    else Reply(outcomes=dict.fromkeys(order.cases, failure))
-                )
+                member, reply = self._dispatcher.call(order, known, hear)
                 self._note_names(reply)
                 if not reply.is_refusal:
                     known.warm.add(member.place)

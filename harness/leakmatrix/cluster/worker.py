@@ -35,7 +35,7 @@ _stopped: set[str] = set()
 
 def fingerprint() -> str:
     """Two checkouts can differ under one version number."""
-    package = Path(__file__).parents[1]
+    package = Path(__file__).resolve().parents[1]
     modules = sorted(set(package.rglob("*.py")) - set(builtin_cases().values()))
     return content_hash(*(path.read_text(encoding="utf-8") for path in [*modules, *builtin_cases().values()]))
 
