@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from leakmatrix.analysis.signals import SMALLEST_LIVE_GROWTH
-from leakmatrix.analysis.statements import Statement, find_statements
+from leakmatrix.analysis.statements import TOLERANCE, Statement, find_statements
 from leakmatrix.analysis.window import Window
 from leakmatrix.runs.inspection import HolderGain, Inspection, TypeGain
 
@@ -156,7 +156,9 @@ class Explanation:
         shares = [
             entry.model_copy(update={"gain": entry.gain / traced}) for entry in self.inspection.statements
         ]
-        return find_statements(shares)
+        found = find_statements(shares)
+        # More than the whole means that they gain what some later statement frees.
+        return found if sum(statement.gain for statement in found) < 1 + 2 * TOLERANCE else []
 
     @property
     def capped(self) -> list[Holder]:

@@ -61,6 +61,8 @@ class Reader:
         return self._late_plateau(signal) or self._undecided(signal, trend, what)
 
     def add_count(self, memory: Judgement, kind: Kind, values: Series) -> Judgement:
+        if np.ptp(values[self.start :]) == 0:
+            return memory
         trend = fit_trend(self.steps, values, self.start, SMALLEST_COUNT_GROWTH)
         if trend.shape == "steady":
             reason = f"{COUNTED[kind]} grow steadily, by {trend.rate:.3g} a {self.axis.unit}."

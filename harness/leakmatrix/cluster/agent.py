@@ -1,12 +1,13 @@
-"""Carries out one order in a process of its own, which stops when its standard input closes.
+"""Carries out orders in a process of its own, which stops when its standard input closes.
 
 So a dead worker leaves nothing running, and the script gets a working folder and variables of its own.
-It reads the order's line, the luggage's length on a line, and the luggage. It writes progress, then a reply.
+It reads an order's line, the luggage's length on a line, and the luggage. It writes progress, then a reply.
 """
 
 import contextlib
 import gc
 import os
+import queue
 import signal
 import sys
 import tempfile
@@ -159,21 +160,13 @@ def _measure(trials: Trials, variant: Variant, opened: Opened, folder: RunFolder
         reply.trials[trial.number] = curve.read_bytes().decode(), log.read_bytes().decode(errors="replace")
 
 
-def _wait_for_the_end_of_input(stop: threading.Event) -> None:
-    os.read(sys.stdin.fileno(), 1)
-    stop.set()
-
-
-def main() -> None:
-    gc.freeze()
-    order = Order.model_validate_json(sys.stdin.buffer.readline())
-    luggage = sys.stdin.buffer.read(int(sys.stdin.buffer.readline()))
-    stop = threading.Event()
-    threading.Thread(target=_wait_for_the_end_of_input, args=[stop], daemon=True).start()
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+def _answer(order: Order, luggage: bytes, stop: threading.Event) -> Reply:
     _adopt_variables(order.variables)
     try:
-        with tempfile.TemporaryDirectory(prefix="leakmatrix-", ignore_cleanup_errors=True) as scratch:
+        with (
+            tempfile.TemporaryDirectory(prefix="leakmatrix-", ignore_cleanup_errors=True) as scratch,
+            contextlib.chdir(scratch),
+        ):
             unpack(luggage, Path(scratch) / "files")
             reply = _carry_out(order, Path(scratch) / "files", RunFolder(Path(scratch) / "run"), stop)
     except (LeakmatrixError, OSError) as error:
@@ -181,7 +174,28 @@ def main() -> None:
         failure.message = without_own_secrets(failure.message)
         reply = Reply(outcomes=dict.fromkeys(order.cases, failure))
     reply.names, reply.was_stopped = own_names(), stop.is_set()
-    _send(reply.model_dump_json())
+    return reply
+
+
+def _listen(orders: "queue.Queue[tuple[bytes, bytes] | None]", stop: threading.Event) -> None:
+    try:
+        # Not sys.stdin, whose lock Python would wait for at exit.
+        with open(sys.stdin.fileno(), "rb", closefd=False) as commands:
+            while order := commands.readline():
+                orders.put((order, commands.read(int(commands.readline()))))
+    finally:
+        stop.set()
+        orders.put(None)
+
+
+def main() -> None:
+    gc.freeze()
+    orders: queue.Queue[tuple[bytes, bytes] | None] = queue.Queue()
+    stop = threading.Event()
+    threading.Thread(target=_listen, args=[orders, stop], daemon=True).start()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    for order, luggage in iter(orders.get, None):
+        _send(_answer(Order.model_validate_json(order), luggage, stop).model_dump_json())
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from distributed import Client
 
 from leakmatrix import __version__
 from leakmatrix.cluster import worker as on_worker
+from leakmatrix.cluster.agent_pool import dismiss_idle_agents
 from leakmatrix.cluster.worker import GPU, MEMORY
 from leakmatrix.errors import ClusterError, InputError, Interrupted
 from leakmatrix.matrix.limits import USABLE_SHARE, Limits, default_memory_limit
@@ -71,11 +72,17 @@ class Roster:
         if self.client.status != "running" or time.monotonic() - self._heard > 2 * ANSWER_SECONDS:
             raise ClusterError("The scheduler was lost before this was measured. What had finished is kept.")
 
-    def ask(self, function: Callable[..., Any], *arguments: object, workers: Sequence[str]) -> dict[str, Any]:
+    def ask(
+        self,
+        function: Callable[..., Any],
+        *arguments: object,
+        workers: Sequence[str],
+        seconds: float = ANSWER_SECONDS,
+    ) -> dict[str, Any]:
         """Each worker's answer, or its exception."""
         if not workers:
             return {}
-        options = {"workers": list(workers), "on_error": "return", "callback_timeout": ANSWER_SECONDS}
+        options = {"workers": list(workers), "on_error": "return", "callback_timeout": seconds}
         return dict(self.client.run(function, *arguments, **options))
 
     def refresh(self) -> None:
@@ -178,6 +185,9 @@ def connect(
             raise ClusterError(f"The scheduler at {address} stopped answering ({error}).") from error
         threading.Thread(target=roster.keep_fresh, args=[done], daemon=True).start()
         yield roster
+        with contextlib.suppress(Exception):
+            roster.check_connection()
+            roster.ask(dismiss_idle_agents, workers=list(roster.members), seconds=CONNECT_SECONDS)
     finally:
         done.set()
         with contextlib.suppress(Exception):

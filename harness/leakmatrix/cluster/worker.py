@@ -1,22 +1,17 @@
 """The functions that run inside a Dask worker. Whatever could take memory or hang is the agent's."""
 
-import contextlib
-import os
-import selectors
+import json
 import socket
-import subprocess
-import sys
-import tempfile
 import threading
-from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from distributed import get_worker
 from distributed.core import Status
 
 from leakmatrix.cases.script import builtin_cases
 from leakmatrix.cluster.agent import cache_for
+from leakmatrix.cluster.agent_pool import REPLY, Agent
 from leakmatrix.cluster.messages import Order
 from leakmatrix.environments.cache import Cache
 from leakmatrix.environments.prepare import is_built
@@ -27,8 +22,6 @@ from leakmatrix.targets.index_settings import IndexSettings
 from leakmatrix.targets.spec import PackageTarget, PythonTarget
 
 MEMORY, GPU = "MEMORY", "GPU"
-CHECK_SECONDS = 0.2
-LONGEST_COMPLAINT = 1000
 # The keys of tasks that were asked to end, and to send what they have.
 _stopped: set[str] = set()
 
@@ -85,43 +78,17 @@ def carry_out(order: str, luggage: bytes, topic: str) -> tuple[str, str | None, 
         return key in _stopped or is_closing or task is None or task.state == "cancelled"
 
     tell(None)
-    reply = None
-    with (
-        tempfile.TemporaryFile() as complaints,
-        subprocess.Popen(
-            [sys.executable, "-P", "-m", "leakmatrix.cluster.agent"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=complaints,
-            start_new_session=True,
-        ) as agent,
-    ):
-        assert agent.stdin is not None
-        assert agent.stdout is not None
-        with contextlib.suppress(BrokenPipeError):
-            agent.stdin.writelines([f"{order}\n{len(luggage)}\n".encode(), luggage])
-            agent.stdin.flush()
-        for line in _lines(agent.stdout, agent.stdin, is_unwanted):
-            if line.startswith('{"outcomes"'):
+    agent, reply, complaint = Agent.hire(), None, ""
+    try:
+        for line in agent.lines(order, luggage, is_unwanted):
+            if line.startswith(REPLY):
                 reply = line
             elif line.startswith('{"kind"'):
                 tell(line)
-        complaints.seek(0)
-        complaint = complaints.read().decode(errors="replace").strip()[-LONGEST_COMPLAINT:]
-    _stopped.discard(key)
-    return worker.address, reply, complaint or f"it ended with status {agent.returncode}"
-
-
-def _lines(output: IO[bytes], commands: IO[bytes], is_unwanted: Callable[[], bool]) -> Iterator[str]:
-    unread = b""
-    with selectors.DefaultSelector() as selector:
-        selector.register(output, selectors.EVENT_READ)
-        while True:
-            if is_unwanted():
-                with contextlib.suppress(BrokenPipeError):
-                    commands.close()
-            if selector.select(CHECK_SECONDS):
-                if not (chunk := os.read(output.fileno(), 2**20)):
-                    return
-                *lines, unread = (unread + chunk).split(b"\n")
-                yield from (line.decode(errors="replace") for line in lines)
+    finally:
+        _stopped.discard(key)
+        if reply and not json.loads(reply)["was_stopped"]:
+            agent.rest()
+        else:
+            complaint = agent.dismiss()
+    return worker.address, reply, complaint
