@@ -84,6 +84,11 @@ class JudgedCell:
         return self.judgement is not None and self.judgement.verdict == "leak"
 
     @property
+    def rate(self) -> float:
+        """For ranking cells, so 0 where it is unknown."""
+        return (self.judgement and self.judgement.rate) or 0
+
+    @property
     def is_comparable(self) -> bool:
         """A script that crashed did not do all of its work, unless a leak is what ended it."""
         was_cut_off = self.stored.record.ending()[0] in ("crashed", "skipped") or self.stored.has_lost_samples

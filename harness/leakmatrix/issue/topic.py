@@ -66,4 +66,4 @@ def _interest(suspect: Suspect) -> tuple[bool, bool, bool, float]:
     """A leak that only some releases have is most likely the library's."""
     cell = suspect.cell
     depends_on_release = len({other.leaks for other in suspect.releases}) > 1
-    return cell.leaks, is_alarming(cell), depends_on_release, (cell.judgement and cell.judgement.rate) or 0
+    return cell.leaks, is_alarming(cell), depends_on_release, cell.rate

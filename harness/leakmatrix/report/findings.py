@@ -1,7 +1,7 @@
 """What a run found about each case, in sentences made from its cells."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.analysis.changes import SMALLEST_RATIO, Change
@@ -26,10 +26,21 @@ def _where(cell: JudgedCell) -> str:
     return f"{target} ({amounts})" if amounts else target
 
 
-def _places(cells: Sequence[JudgedCell], name: Callable[[JudgedCell], str] = _where) -> str:
-    if len(cells) <= MOST_NAMED:
-        return listed(map(name, cells))
-    return f"{len(cells)} targets, from {name(cells[0])} to {name(cells[-1])}"
+def _places(cells: Sequence[JudgedCell], total: int, *, with_amounts: bool = True) -> str:
+    """Beyond two, they share one range of amounts, and the grid has each one's own."""
+    names = [cell.stored.record.target for cell in cells]
+    if len(cells) <= 2:
+        return listed(map(_where, cells) if with_amounts else names)
+    where = (
+        listed(names) if len(names) <= MOST_NAMED else f"{len(names)} targets from {names[0]} to {names[-1]}"
+    )
+    where = f"each of the {total} targets" if len(cells) == total else where
+    by_rate = sorted(cells, key=lambda cell: cell.rate)
+    rates = " to ".join(dict.fromkeys(filter(None, (growth(by_rate[end], " a ") for end in (0, -1)))))
+    largest = max(cells, key=lambda cell: cell.forecast.size if cell.forecast else 0)
+    need = _forecast(largest) and f"on {largest.stored.record.target}, {_forecast(largest)}"
+    amounts = "; ".join(filter(None, [rates, need]))
+    return f"{where} ({amounts})" if amounts and with_amounts else where
 
 
 def _forecast(cell: JudgedCell) -> str:
@@ -45,12 +56,12 @@ def _verdict(cell: JudgedCell) -> str | None:
     return cell.judgement.verdict if cell.judgement else None
 
 
-def _by_verdict(cells: Iterable[JudgedCell]) -> str:
+def _by_verdict(cells: Iterable[JudgedCell], total: int) -> str:
     clauses = []
     cells = list(cells)
     for verdict, sentence in SENTENCES.items():
         if alike := [cell for cell in cells if _verdict(cell) == verdict]:
-            clauses.append(sentence.format(_places(alike)))
+            clauses.append(sentence.format(_places(alike, total)))
     return ", and ".join(clauses) if len(clauses) == 2 else "; ".join(clauses)
 
 
@@ -67,11 +78,7 @@ def _effect(fault: JudgedCell, fix: JudgedCell) -> str:
         and after.interval
         and before.interval[0] > SMALLEST_RATIO * after.interval[1]
     )
-    return "only slows the leak" if lowered else "does not help"
-
-
-def _where_if_leaking(cell: JudgedCell) -> str:
-    return _where(cell) if cell.leaks else cell.stored.record.target
+    return "only slows the leak" if lowered else "makes it no better"
 
 
 def _about_variant(name: str, cells: dict[str, JudgedCell], defaults: dict[str, JudgedCell]) -> str:
@@ -81,10 +88,13 @@ def _about_variant(name: str, cells: dict[str, JudgedCell], defaults: dict[str, 
             effects[_effect(defaults[target], cell)].append(cell)
         else:
             others.append(cell)
-    clauses = [f"{effect} on {_places(alike, _where_if_leaking)}" for effect, alike in effects.items()]
+    clauses = [
+        f"{effect} on {_places(alike, len(cells), with_amounts=alike[0].leaks)}"
+        for effect, alike in effects.items()
+    ]
     # Where there was nothing to fix, only a surprise is worth words.
     surprises = [cell for cell in others if _verdict(cell) == "leak"] if clauses else others
-    return f"The {name} variant {'; '.join(filter(None, [*clauses, _by_verdict(surprises)]))}."
+    return f"The {name} variant {'; '.join(filter(None, [*clauses, _by_verdict(surprises, len(cells))]))}."
 
 
 def _without_growth(cell: JudgedCell) -> str:
@@ -140,8 +150,9 @@ def describe_case(rows: CaseRows, changes: Sequence[Change]) -> Sequence[str]:
         return ["It applies to none of the targets."]
     defaults = applying.get("default", {})
     lead = "default" if defaults else next(name for name, cells in applying.items() if cells)
+    verdicts = _by_verdict(applying[lead].values(), len(applying[lead]))
     sentences = [
-        f"{'It' if defaults else f'The {lead} variant'} {_by_verdict(applying[lead].values())}.",
+        f"{'It' if defaults else f'The {lead} variant'} {verdicts}.",
         *_about_exhaustion(applying[lead].values()),
         *_about_changes([change for change in changes if change.older.stored.record.variant == lead]),
     ]

@@ -43,7 +43,7 @@ def check_objections(suspect: Suspect, newest: str | None = None) -> list[Check]
         _cache(suspect),
         _allocator(suspect.cell),
         _own_code(suspect),
-        _control(suspect),
+        _control(suspect) if suspect.cell.leaks else None,
         _minimal(suspect),
     ]
     return list(filter(None, checks))
@@ -89,7 +89,7 @@ def _clear_session(suspect: Suspect) -> Check | None:
     for control in suspect.controls:
         if control.has_answer and traits_of(control.stored.source).clears_session:
             text = f"The {control.stored.record.variant} variant calls it, and gives: {in_short(control)}."
-            is_slower = _rate(control) < _rate(suspect.cell) / 2
+            is_slower = control.rate < suspect.cell.rate / 2
             return Check(question, "Yes" if not control.leaks else "Partly" if is_slower else "No", text)
     if "clear_session" in suspect.cell.stored.source and _variants_not_run(suspect):
         return _open(question, "No variant that calls it gave an answer.", suspect, "--variant", "all")
@@ -98,10 +98,6 @@ def _clear_session(suspect: Suspect) -> Check | None:
         "end each step with `keras.backend.clear_session()` and measure again."
     )
     return Check(question, "Not checked", text)
-
-
-def _rate(cell: JudgedCell) -> float:
-    return (cell.judgement and cell.judgement.rate) or 0
 
 
 def _cache(suspect: Suspect) -> Check:
@@ -117,7 +113,7 @@ def _cache(suspect: Suspect) -> Check:
             question, "Yes", f"`{cell.explanation.capped[0].found.path}` has a cap, and is not full yet."
         )
     steps = cell.judgement.steps
-    gained = f" and {format_bytes(_rate(cell) * steps)}" if cell.judgement.grows_in_bytes else ""
+    gained = f" and {format_bytes(cell.rate * steps)}" if cell.judgement.grows_in_bytes else ""
     text = (
         f"Growth was still steady after {cell.axis.length(steps)}{gained}. A larger cache is not ruled out."
     )
