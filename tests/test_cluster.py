@@ -184,6 +184,20 @@ def test_running_out_of_memory_is_a_result_and_memory_is_not_oversubscribed(isol
         assert (cell["status"], message in cell["reason"]) == ("skipped", True)
 
 
+def test_the_default_limit_leaves_out_only_a_much_smaller_worker(isolated, cluster, held):
+    for size in ("1000e6", "990e6", "100e6"):
+        cluster.add_worker("--no-nanny", f"--resources=MEMORY={size}")
+    twin = isolated.script((isolated.folder / held).read_text(), "twin.py")
+    process = isolated.start("run", held, twin, "--on=current", "--json", isolated.on_cluster)
+    running(isolated, 2)
+    (isolated.folder / "hold").unlink()
+    cells = json.loads(process.communicate()[0])["cells"]
+    assert len({cell["worker"] for cell in cells}) == 2
+    for cell in cells:
+        (trial,) = json.loads(isolated.stored(cell, "cell.json").read_text())["trials"]
+        assert 800e6 < trial["memory_limit"] <= 990e6
+
+
 def test_gpu_cells_go_to_a_worker_whose_card_works(isolated, cluster, gpus):
     cluster.add_worker("--no-nanny", "--resources=GPU=1", STAND_IN_GPU=str(cluster.folder / "none"))
     cluster.add_worker()

@@ -48,6 +48,14 @@ class Member:
         return min(self.threads, *(math.floor(self.resources.get(name, 0) / n) for name, n in needs.items()))
 
 
+def _fitted(limit: int, offers: Sequence[float]) -> int:
+    """Lowered to suit every worker but a much smaller one, which would cut every cell short."""
+    best = min(limit, max(offers, default=0))
+    least = min((offer for offer in offers if offer > best / 2), default=limit)
+    # Like machines differ a little in what is available, and one may join later.
+    return limit if least >= limit else int(0.9 * least)
+
+
 class Roster:
     def __init__(self, client: Any, wait: float | None, say: Callable[[str], None]) -> None:
         self.client, self.wait = client, wait
@@ -65,8 +73,8 @@ class Roster:
 
     def limits(self, memory: int | None, timeout: float, jobs: int | None, *, gpu: bool) -> Limits:
         offers = [m.resources[MEMORY] for m in self.members.values() if not gpu or m.resources.get(GPU)]
-        default = min(default_memory_limit(gpu=gpu), int(max(offers, default=0)) or 2**62)
-        return Limits(memory or default, timeout, min(jobs or MOST_CELLS_AT_ONCE, MOST_CELLS_AT_ONCE))
+        memory = memory or _fitted(default_memory_limit(gpu=gpu), offers)
+        return Limits(memory, timeout, min(jobs or MOST_CELLS_AT_ONCE, MOST_CELLS_AT_ONCE))
 
     def check_connection(self) -> None:
         if self.client.status != "running" or time.monotonic() - self._heard > 2 * ANSWER_SECONDS:
