@@ -1,3 +1,4 @@
+import functools
 import html
 import re
 import runpy
@@ -19,10 +20,14 @@ def cases_of(framework):
     return [name for name in builtin_cases() if name.startswith(framework)]
 
 
+@functools.cache
+def all_sessions():
+    # Once, since nox objects to a session that is registered twice.
+    return runpy.run_path(str(ROOT / "noxfile.py"))["TARGETS"]
+
+
 def sessions_of(framework):
-    return [
-        name for name in runpy.run_path(str(ROOT / "noxfile.py"))["TARGETS"] if name.startswith(framework)
-    ]
+    return [name for name in all_sessions() if name.startswith(framework)]
 
 
 def wait_until(condition, seconds=60):

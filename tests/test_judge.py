@@ -35,9 +35,11 @@ def test_generated_curves_are_rarely_misjudged():
 
 
 def test_a_trials_curve_gets_the_verdict_of_its_run(cli):
-    measured = cli.cell(cli.script(LEAKING), "--on", "current")
-    (cell,) = judged(cli, cli.stored(measured, "trial-1.csv"))
-    assert cell.keys() == measured.keys()
+    run = cli.summary(cli.script(LEAKING), "--on", "current")
+    (measured,) = run["cells"]
+    summary = json.loads(cli("judge", cli.stored(measured, "trial-1.csv"), "--json").stdout)
+    (cell,) = summary["cells"]
+    assert (summary.keys(), cell.keys()) == (run.keys(), measured.keys())
     assert all(cell[key] == measured[key] for key in ("verdict", "kinds", "bytes_per_step", "reason"))
 
 

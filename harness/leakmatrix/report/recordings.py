@@ -59,17 +59,18 @@ def summarise_recordings(judged: Sequence[JudgedRecording]) -> dict[str, Any]:
             "id": str(entry.path),
             "case": entry.path.stem,
             "variant": "default",
-            **dict.fromkeys(["target", "version", "backend"]),
+            **dict.fromkeys(["target", "version", "backend", "host", "worker"]),
+            "reused": False,
             "status": "ok",
             **summarise_judgement(entry.judgement),
-            "gpu": None,
+            **dict.fromkeys(["live_bytes_per_step", "gpu"]),
             "step_unit": "second" if entry.by_time else "step",
             **dict.fromkeys(["loop_line", "step_function"]),
             "loop_seconds": rounded(entry.seconds, 4),
             "loop_cpu_seconds": rounded(entry.cpu_seconds, 4),
             "reason": entry.judgement.reason,
-            **dict.fromkeys(["holders", "forecast_bytes"]),
+            **dict.fromkeys(["holders", "explanation", "forecast_bytes", "forecast"]),
         }
         for entry in judged
     ]
-    return {"format": FORMAT, "cells": cells, "changes": []}
+    return {"format": FORMAT, "cells": cells, "changes": [], "history": None, "missing": [], "caveats": []}
