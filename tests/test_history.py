@@ -64,6 +64,21 @@ def test_a_leak_that_comes_goes_and_returns(isolated, index):
     assert "require sample!=1.1.*,!=1.2.0,!=1.2.1,<2.0.0" in isolated("report", "results/latest").stdout
 
 
+def test_a_release_that_is_only_slower_is_not_safe(isolated, index):
+    leaky = KEEPS.format(1000)
+    slow = f"from time import process_time as now\n{leaky}\n    end = now() + 0.01\n    while now() < end: 0"
+    publish(index, {"1.0": CLEAN, "1.1": leaky, "1.2": slow})
+    summary = history(isolated, "--trickle-per-cpu-hour=1GB")
+    assert [cell["verdict"] for cell in summary["cells"]] == ["flat", "leak", "trickle"]
+    (found,) = summary["history"]["cases"]
+    assert (found["safe_specifier"], found["avoid"][0]["safe_above"]) == ("<1.1", None)
+    assert "The trickle on 1.2 counts too" in isolated("report", "results/latest").stdout
+    isolated("issue", "results/latest", "--out=bundle")
+    text = (isolated.folder / "bundle/issue.md").read_text().replace("\\", "")
+    assert "It does not leak on sample==1.0." in text
+    assert "Is it only an old version? **No.**" in text
+
+
 def test_one_change_among_32_patches_takes_8_environments(isolated, index):
     publish(index, {f"1.0.{patch}": LEAKY if patch < 23 else CLEAN for patch in range(32)})
     assert changes(history(isolated)) == [("1.0.22", "1.0.23")]

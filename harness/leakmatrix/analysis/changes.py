@@ -84,6 +84,15 @@ def compare(older: JudgedCell, newer: JudgedCell) -> Change | None:
     return _compare_forecasts(older, newer)
 
 
+def has_leak_of(cell: JudgedCell, fault: JudgedCell) -> bool:
+    """It leaks, or trickles at the fault's rate: a slower loop changes the verdict, but fixes nothing."""
+    own, leak = cell.judgement, fault.judgement
+    if not (own and leak and (own.verdict, leak.verdict) == ("trickle", "leak")):
+        return cell.leaks
+    is_alike = cell.axis.by_time == fault.axis.by_time and not leak.count_rates
+    return is_alike and fault.rate <= SMALLEST_RATIO * cell.rate
+
+
 def _compare_forecasts(older: JudgedCell, newer: JudgedCell) -> Change | None:
     if not (older.forecast and newer.forecast):
         return None

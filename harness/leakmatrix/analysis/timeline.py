@@ -8,7 +8,7 @@ from functools import cached_property
 from packaging.version import Version
 
 from leakmatrix.analysis.cells import JudgedCell
-from leakmatrix.analysis.changes import compare
+from leakmatrix.analysis.changes import compare, has_leak_of
 from leakmatrix.runs.records import History
 
 TRIALS_AT_A_BOUNDARY = 3
@@ -76,13 +76,24 @@ class Timeline:
         return stretches
 
     @cached_property
+    def leaking(self) -> set[str]:
+        """With the trickles that continue a leak at its rate."""
+        leaking = set()
+        for releases in (self.answers, reversed(self.answers)):
+            fault = None
+            for release in releases:
+                cell = self.answers[release]
+                fault = cell if cell.leaks else fault if fault and has_leak_of(cell, fault) else None
+                if fault:
+                    leaking.add(release)
+        return leaking
+
+    @cached_property
     def avoid(self) -> list[Avoid]:
-        runs = [
-            list(run) for _, run in itertools.groupby(self.answers, lambda name: self.answers[name].leaks)
-        ]
+        runs = [list(run) for _, run in itertools.groupby(self.answers, self.leaking.__contains__)]
         ranges = []
         for index, run in enumerate(runs):
-            if self.answers[run[0]].leaks:
+            if run[0] in self.leaking:
                 below = runs[index - 1][-1] if index else None
                 above = runs[index + 1][0] if index + 1 < len(runs) else None
                 releases = {*run, *self.between(below or run[0], above or run[-1])}

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from leakmatrix.analysis.cells import JudgedCell
+from leakmatrix.analysis.changes import has_leak_of
 from leakmatrix.analysis.timeline import is_boundary
 from leakmatrix.issue import markdown
 from leakmatrix.issue.repro import Repro
@@ -97,7 +98,7 @@ class Evidence:
                 if is_large
                 else "Memory levels off."
             )
-        clean = [cell.stored.record.target for cell in suspect.releases if not cell.leaks]
+        clean = [cell.stored.record.target for cell in suspect.releases if not has_leak_of(cell, self._cell)]
         return self._say(
             f"Memory levels off after warm-up{f'. It does not leak on {few(clean)}' if clean else ''}."
         )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from leakmatrix.analysis.changes import has_leak_of
 from leakmatrix.issue import markdown
 from leakmatrix.report.caveats import describe_host
 from leakmatrix.report.commands import given_target
@@ -44,7 +45,7 @@ class Setting:
             names = environment.packages if environment else ()
             if cell.has_answer and any(name.startswith(TENSORFLOW.nightly or "") for name in names):
                 result = f"{cell.stored.record.version} gives: {in_short(cell)}"
-                return markdown.text(f"{'Yes' if cell.leaks else 'No'}. {result}.")
+                return markdown.text(f"{'Yes' if has_leak_of(cell, self.suspect.cell) else 'No'}. {result}.")
         return "Not checked: it was not run on a nightly build."
 
     def installed_from(self) -> str:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from leakmatrix.analysis.cells import JudgedCell
-from leakmatrix.analysis.changes import SMALLEST_RATIO, Change
+from leakmatrix.analysis.changes import SMALLEST_RATIO, Change, has_leak_of
 from leakmatrix.analysis.outlook import describe_span
 from leakmatrix.report.grid import CaseRows, growth
 from leakmatrix.units import format_bytes, listed
@@ -68,7 +68,7 @@ def _by_verdict(cells: Iterable[JudgedCell], total: int) -> str:
 def _effect(fault: JudgedCell, fix: JudgedCell) -> str:
     """What a variant does about a leak on the same target."""
     before, after = fault.judgement, fix.judgement
-    if after is None or after.verdict != "leak":
+    if after is None or not has_leak_of(fix, fault):
         return "stops the leak" if fix.has_answer else "could not be decided" if after else "was not measured"
     if fault.gpu and fix.gpu and fault.gpu.verdict == "leak" and fix.gpu.verdict in ("flat", "bounded"):
         return "leaks only on the host"

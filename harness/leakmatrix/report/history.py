@@ -55,6 +55,10 @@ def advice(timeline: Timeline) -> list[str]:
     if not timeline.answers:
         return ["No release gave an answer."]
     sentences = [_describe_range(package, avoid) for avoid in timeline.avoid]
+    if trickling := [release for release in timeline.leaking if not timeline.answers[release].leaks]:
+        sentences.append(
+            f"The trickle on {spans(timeline, trickling)} counts too, as it has the leak's rate."
+        )
     if timeline.requirement:
         sentences.append(f"To stay clear, require {package}{timeline.requirement}")
     return sentences or [f"It leaks on none of the {count(len(timeline.answers), 'release')} that answered."]
@@ -100,7 +104,7 @@ def draw_timeline(timeline: Timeline) -> list[Chart]:
     if not cells:
         return []
     places = np.array([order.index(release) for release in timeline.answers], dtype=np.float64)
-    leaks = np.array([cell.leaks for cell in cells])
+    leaks = np.array([release in timeline.leaking for release in timeline.answers])
     releases = Scale(
         f"{timeline.history.package} release",
         -0.5,

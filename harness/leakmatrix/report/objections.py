@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from leakmatrix.analysis.cells import JudgedCell
+from leakmatrix.analysis.changes import has_leak_of
 from leakmatrix.analysis.judgement import SOURCE_NAMES
 from leakmatrix.cases.traits import traits_of
 from leakmatrix.report.commands import history_command, run_command
@@ -66,7 +67,7 @@ def _old_version(suspect: Suspect, newest: str | None) -> Check:
         "the newest release" + ("" if newest else " at the time") if is_newest else "the newest measured"
     )
     seen = f"{package} {release}, {standing}, gives: {in_short(last)}."
-    is_fixed = suspect.cell.leaks and not last.leaks
+    is_fixed = suspect.cell.leaks and not has_leak_of(last, suspect.cell)
     if is_newest:
         return Check(question, "Yes" if is_fixed else "No", seen)
     unknown = f"The newest release, {known}, was not run." if known else "Nothing newer was run."
@@ -90,7 +91,8 @@ def _clear_session(suspect: Suspect) -> Check | None:
         if control.has_answer and traits_of(control.stored.source).clears_session:
             text = f"The {control.stored.record.variant} variant calls it, and gives: {in_short(control)}."
             is_slower = control.rate < suspect.cell.rate / 2
-            return Check(question, "Yes" if not control.leaks else "Partly" if is_slower else "No", text)
+            is_fixed = not has_leak_of(control, suspect.cell)
+            return Check(question, "Yes" if is_fixed else "Partly" if is_slower else "No", text)
     if "clear_session" in suspect.cell.stored.source and _variants_not_run(suspect):
         return _open(question, "No variant that calls it gave an answer.", suspect, "--variant", "all")
     text = (
@@ -178,7 +180,7 @@ def _control(suspect: Suspect) -> Check:
         text = f"These controls were not run: {few(names)}."
         return _open(question, text, suspect, "--variant", "all")
     others = [cell for cell in (*suspect.controls, *suspect.across_targets) if cell is not suspect.cell]
-    if clean := [cell for cell in others if cell.has_answer and not cell.leaks]:
+    if clean := [cell for cell in others if cell.has_answer and not has_leak_of(cell, suspect.cell)]:
         names = [
             f"the {record.variant} variant" if record.target == suspect.record.target else record.target
             for record in (cell.stored.record for cell in clean)
