@@ -83,9 +83,12 @@ class Timeline:
             fault = None
             for release in releases:
                 cell = self.answers[release]
-                fault = cell if cell.leaks else fault if fault and has_leak_of(cell, fault) else None
-                if fault:
+                if cell.leaks:
+                    fault = cell
+                if fault and has_leak_of(cell, fault):
                     leaking.add(release)
+                else:
+                    fault = None
         return leaking
 
     @cached_property
