@@ -88,6 +88,31 @@ def test_a_passing_copy_of_the_buffer_counts(cli):
     assert (found["bytes_per_item"], found["full_at_step"]) == pytest.approx((ITEM, 100_000), rel=0.05)
 
 
+def forecast_with_one_stray_peak(cli, stray):
+    """Of the first three capacities, the middle one peaks higher than the copy explains."""
+    copy = f"    step % 97 or len(b''.join([*replay, b'x' * ({stray} // 2) * (120 < CAPACITY < 150)]))\n"
+    return forecast(cli, RING + PUSH + copy, "--set=ITEM=100_000", "--budget=15GB")
+
+
+def test_scattered_peaks_are_settled_by_more_capacities(cli):
+    cell = forecast_with_one_stray_peak(cli, 1_500_000)
+    assert (cell["forecast_bytes"], cell["forecast"]["fits"]) == (pytest.approx(20e9, rel=0.1), False)
+
+
+def test_peaks_that_stay_scattered_raise_the_upper_end(cli):
+    cell = forecast_with_one_stray_peak(cli, 10_000_000)
+    assert cell["forecast_bytes"] == pytest.approx(10e9, rel=0.05)
+    assert cell["forecast"]["interval"][1] > 16e9
+    assert cell["forecast"]["largest_capacity"] < 90_000
+    assert "brief peaks" in cell["reason"]
+    assert "probably fits" in cell["reason"]
+
+
+def test_a_peak_that_the_smallest_buffer_never_reaches_is_no_copy(cli):
+    cell = forecast(cli, RING + PUSH + "    len(replay) > 80 and step % 97 == 0 and b'x' * 30_000_000\n")
+    assert cell["forecast"]["interval"] == pytest.approx([2e9, 2e9], rel=0.1)
+
+
 def test_a_cache_that_runs_short_of_new_keys_gets_no_deadline(cli):
     loop = "import functools\nget = functools.lru_cache(CAPACITY)(lambda key: b'x' * ITEM)\n"
     loop += "random.seed(1)\nfor step in range(3000):\n    get(random.randrange(2000))\n"
@@ -196,17 +221,3 @@ def test_a_capacity_is_read_as_people_write_it(tmp_path, written):
 def test_what_cannot_be_forecast_is_refused(cli, written, options, message):
     result = cli("run", cli.script(f"SIZE = {written}\n{IDLE}"), "--on=current", *options, status=2)
     assert message in " ".join(result.stderr.split())
-
-
-def test_a_brief_copy_of_the_buffer_counts_towards_the_need(cli):
-    source = """
-    import collections
-    CAPACITY = 100_000
-    replay = collections.deque(maxlen=CAPACITY)
-    for step in range(900):
-        replay.append(b"x" * 50_000)
-        if step % 100 == 99:
-            b"".join(replay)
-    """
-    cell = cli.cell(cli.script(source), "--on", "current", "--capacity=CAPACITY", "--budget=8GB")
-    assert (cell["forecast_bytes"], cell["forecast"]["fits"]) == (pytest.approx(10e9, rel=0.1), False)

@@ -107,6 +107,8 @@ class Line:
     holes: float = 0
     # What an item adds to peaks between the samples, such as copies of the whole buffer.
     passing: float = 0
+    # The same where the peaks are too scattered to be sure, which counts only towards the upper end.
+    maybe_passing: float = 0
 
     @property
     def capacities(self) -> list[int]:
@@ -116,10 +118,15 @@ class Line:
     def spread(self) -> float:
         return self.margin / self.item
 
+    @property
+    def most_added(self) -> float:
+        """To an item, at the upper end."""
+        return max(self.passing, self.maybe_passing, self.holes)
+
     def at(self, capacity: int, side: int = 0) -> float:
         """`side` is -1 or 1 for an end of the interval."""
         further = capacity - self.capacities[-1]
-        extra = max(self.passing, self.holes if side > 0 else 0) * capacity
+        extra = (self.most_added if side > 0 else self.passing) * capacity
         return (
             self.held
             + extra
@@ -136,7 +143,7 @@ def fit_line(full: Sequence[tuple[Trial, Curve]], on_gpu: bool, leaks: bool) -> 
     # The smallest may hold less than a batch, so that the script never learns.
     choices = [trials, trials[1:]] if len(trials) > FEWEST_CAPACITIES else [trials]
     lines = [line for choice in choices if (line := _fit(choice, on_gpu, leaks))]
-    return min(lines, key=lambda line: line.spread, default=None)
+    return min(lines, key=lambda line: line.spread + line.maybe_passing / line.item, default=None)
 
 
 def _fit(trials: Sequence[tuple[Trial, Curve]], on_gpu: bool, leaks: bool) -> Line | None:
@@ -163,9 +170,13 @@ def _fit(trials: Sequence[tuple[Trial, Curve]], on_gpu: bool, leaks: bool) -> Li
 
 def _with_peaks(line: Line, capacities: Series) -> Line:
     peaks = np.array([trial.peak_bytes or 0 for trial, _ in line.trials], dtype=np.float64)
-    steepest, margin = _slope(capacities, peaks, RESIDENT_DRIFT * peaks[0])
-    if steepest - margin <= OVERHEAD_FACTOR * line.item:
+    drift = RESIDENT_DRIFT * peaks[0]
+    steepest, margin = _slope(capacities, peaks, drift)
+    excess = steepest - OVERHEAD_FACTOR * line.item
+    if excess * np.ptp(capacities) <= drift:
         return line
+    if excess <= margin:
+        return replace(line, maybe_passing=steepest - line.item)
     return replace(
         line, passing=steepest - line.item, margin=max(line.margin, min(margin, WIDEST_SPREAD * line.item))
     )

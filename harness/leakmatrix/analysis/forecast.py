@@ -57,18 +57,8 @@ class Forecast:
             return None
         measured = self.line.capacities[-1]
         room = self.budget.size - self.line.at(measured, 1)
-        return max(
-            0,
-            math.floor(
-                measured
-                + room
-                / (
-                    self.line.item
-                    + max(self.line.holes, self.line.passing)
-                    + math.copysign(self.line.margin, room)
-                )
-            ),
-        )
+        item = self.line.item + self.line.most_added + math.copysign(self.line.margin, room)
+        return max(0, math.floor(measured + room / item))
 
     @property
     def measured(self) -> list[tuple[float, float]]:
@@ -114,7 +104,7 @@ class Forecast:
 
     @property
     def rounded(self) -> str:
-        """By the lower end, since the upper one also allows for holes that may never come."""
+        """By the lower end, since the upper one also allows for holes and peaks that may never come."""
         return format_estimate(self.size, (self.interval[0], 2 * self.size - self.interval[0]))
 
     def describe(self, axis: Axis) -> str:
@@ -127,6 +117,10 @@ class Forecast:
         if self.line.passing:
             copies = format_bytes(self.line.passing)
             sentences.append(f"That includes {copies} an item for brief peaks, such as copies of the buffer.")
+        elif self.line.maybe_passing > self.line.holes:
+            sentences.append(
+                "The upper end allows for brief peaks, which rose with the capacity but not in line with it."
+            )
         elif self.line.holes:
             sentences.append(
                 "The upper end allows for holes in the heap, which MALLOC_MMAP_THRESHOLD_=65536 can avoid."

@@ -95,10 +95,14 @@ class _Search:
                 break
             largest = better
         self._try(largest / 3, 2 * largest / 3, largest)
-        cell = judge_cell(self.load(), self.thresholds, None)
-        is_undecided = cell.judgement is None or cell.judgement.verdict == "inconclusive"
-        if cell.forecast.line.spread > GOOD_SPREAD if cell.forecast else is_undecided:
+        if self._is_in_doubt():
             self._try(largest / 2, 5 * largest / 6)
+
+    def _is_in_doubt(self) -> bool:
+        cell = judge_cell(self.load(), self.thresholds, None)
+        if cell.forecast:
+            return cell.forecast.line.spread > GOOD_SPREAD or cell.forecast.line.maybe_passing > 0
+        return cell.judgement is None or cell.judgement.verdict == "inconclusive"
 
     def _allowed(self, capacity: float) -> int:
         return min(max(round(capacity), FEWEST_CAPACITIES), self.configured)
