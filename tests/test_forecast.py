@@ -81,6 +81,12 @@ def test_growth_that_goes_on_in_a_full_buffer_is_a_leak_with_a_forecast(cli, lea
     assert cell["exhaustion"]["steps"] == pytest.approx(gone, rel=0.03)
 
 
+def test_one_process_that_starts_higher_does_not_tilt_the_forecast(cli):
+    cell = forecast(cli, "kept.append(b'x' * 300_000 * (CAPACITY == 200))\n" + RING + PUSH)
+    assert 200 in cell["forecast"]["measured_capacities"]
+    assert cell["forecast_bytes"] == pytest.approx(2e9, rel=0.02)
+
+
 def test_a_passing_copy_of_the_buffer_counts(cli):
     cell = forecast(cli, RING + PUSH + "    step % 97 or len(b''.join(replay))\n", "--budget=3GB")
     found = cell["forecast"]

@@ -197,8 +197,8 @@ def _levels(readings: Sequence[tuple[Memory, Signal]], leaks: bool) -> Series:
 
 
 def _slope(x: Series, y: Series, jitter: float) -> tuple[float, float]:
-    """By least squares, with half of a 95% interval."""
+    """The median, since a process can start higher than its like, and half of the least-squares interval."""
     x, y = x - x.mean(), y - y.mean()
-    slope, freedom = float(x @ y / (x @ x)), len(x) - 2
-    error = float(np.sqrt(np.square(y - slope * x).sum() / freedom / (x @ x)))
+    slope, freedom = median_slope(x, y), len(x) - 2
+    error = float(np.sqrt(np.square(y - x @ y / (x @ x) * x).sum() / freedom / (x @ x)))
     return slope, max(t_quantile(freedom) * error, SMALLEST_MARGIN * slope, float(jitter / np.ptp(x)))
