@@ -78,6 +78,26 @@ def test_it_reaches_the_terminal_and_the_page_and_leaves_the_curve_alone(cli):
     assert (cell["steps"], cell["bytes_per_step"]) == (200, pytest.approx(plain["bytes_per_step"], rel=0.01))
 
 
+def test_a_variable_that_names_one_of_a_holders_items_is_no_holder(cli):
+    loop = """
+replay = []
+for step in range(100):
+    replay.append((b"x" * (1_000_000 + step), step))
+    sampled = replay[-1][0] if step > 15 else b"x" * (2 + step)
+"""
+    assert paths(explain(cli, loop)) == ["__main__.replay"]
+
+
+def test_a_variable_that_grows_beside_a_container_is_a_holder_too(cli):
+    loop = """
+kept, log = [], b"-"
+for step in range(400):
+    kept.append(b"x" * (20_000 + step))
+    log += b"x" * 10_000
+"""
+    assert paths(explain(cli, loop)) == ["__main__.kept", "__main__.log"]
+
+
 def test_a_cell_that_does_not_grow_is_not_inspected(cli):
     cell = explain(cli, IDLE)
     assert cell["holders"] is None

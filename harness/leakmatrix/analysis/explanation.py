@@ -17,6 +17,8 @@ MOST_HOLDERS, MOST_TYPES = 5, 6
 MOSTLY = 0.75
 # Below this share of the measured rate, the inspected process did something else.
 RECURS = 0.3
+# A variable can seem to gain this many steps' growth by naming items that a container holds.
+BORROWED_STEPS = 3
 
 Remainder = Literal["native", "children", "fragmentation", "gpu", "count", "unknown"]
 
@@ -69,10 +71,14 @@ class Explanation:
             credit = freed - credited if has_more else found.seen_bytes
             credited += credit
             freed = min(freed, credited)
-            # A batch that happens to be larger the second time is no leak.
-            is_doubtful = found.is_replaced or credit < self.window.rate * self.steps / 2
-            if not is_doubtful or credit > self.window.noise:
+            if not self._may_be_chance(found, credit):
                 yield found, credit
+
+    def _may_be_chance(self, found: HolderGain, credit: float) -> bool:
+        """A batch that happens to be larger the second time is no leak."""
+        is_minor = credit < self.window.rate * self.steps / 2
+        borrowed = BORROWED_STEPS * self.window.rate if found.is_replaced and is_minor else 0
+        return (found.is_replaced or is_minor) and credit <= max(self.window.noise, borrowed)
 
     @cached_property
     def _total(self) -> float:
