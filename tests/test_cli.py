@@ -138,6 +138,7 @@ def test_a_disk_that_fills_during_a_run_is_named(cli):
 def test_a_disk_that_fills_during_a_build_is_named(isolated, index):
     index.add("sample", "1.0", source="#" * 2_000_000)
     mount_a_small_disk(isolated, isolated.cache / "uv", "512k")
+    isolated.variables["COLUMNS"] = "20"
     cell = isolated.cell(isolated.script(IDLE), "--on", "sample==1.0", status=3)
     assert "is full" in cell["reason"]
 

@@ -55,6 +55,8 @@ class Tools:
     def uv(self, *arguments: str | Path, stdin: str = "", variables: Mapping[str, str] | None = None) -> str:
         # A cache on the same disk as the environments lets uv share files between them.
         options = ["--quiet", "--color=never", f"--cache-dir={self.cache.place('uv')}"]
+        # Wrapping would split the phrases by which a failure is recognised.
+        variables = {**(variables or {}), "UV_NO_WRAP": "1"}
         return self.run([_uv_program(), *options, *arguments], stdin=stdin, variables=variables)
 
     def uv_version(self) -> str:
