@@ -112,6 +112,7 @@ def test_peaks_that_stay_scattered_raise_the_upper_end(cli):
     assert cell["forecast"]["largest_capacity"] < 90_000
     assert "brief peaks" in cell["reason"]
     assert "probably fits" in cell["reason"]
+    assert "when full, which probably fits" in Page(cli.folder / "results/latest/report.html").text
 
 
 def test_a_peak_that_the_smallest_buffer_never_reaches_is_no_copy(cli):

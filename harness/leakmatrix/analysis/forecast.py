@@ -51,6 +51,11 @@ class Forecast:
         return None if self.budget is None else self.size <= self.budget.size
 
     @property
+    def is_close(self) -> bool:
+        """Whether the budget lies within the interval."""
+        return self.budget is not None and self.interval[0] <= self.budget.size <= self.interval[1]
+
+    @property
     def largest_capacity(self) -> int | None:
         """By the upper end of the interval."""
         if self.budget is None:
@@ -130,12 +135,11 @@ class Forecast:
         return " ".join(sentences)
 
     def _describe_fit(self, budget: Budget, axis: Axis) -> list[str]:
-        is_close = self.interval[0] <= budget.size <= self.interval[1]
-        fit = f"That {'probably ' * is_close}{'fits' if self.fits else 'does not fit'} in {budget}"
+        fit = f"That {'probably ' * self.is_close}{'fits' if self.fits else 'does not fit'} in {budget}"
         if exhaustion := self.exhaustion:
             when = f"after about {describe_span(exhaustion, axis)}" if exhaustion.steps else "at the start"
             fit += f", {'but the leak would use that up' if self.fits else 'which would be gone'} {when}"
-        return [f"{fit}.", *([f"{self.advice}."] if is_close or not self.fits else [])]
+        return [f"{fit}.", *([f"{self.advice}."] if self.is_close or not self.fits else [])]
 
     @property
     def advice(self) -> str:

@@ -47,9 +47,10 @@ def _forecast(cell: JudgedCell) -> str:
     if (forecast := cell.forecast) is None:
         return "into a capped container, so it may stop" if cell.may_be_capped else ""
     need = f"it will need {forecast.rounded} when full"
+    probably = "probably " * forecast.is_close
     if forecast.fits is False:
-        return f"{need}, which is more than {forecast.budget}; {forecast.advice}"
-    return need + (", which fits" if forecast.fits else "")
+        return f"{need}, which is {probably}more than {forecast.budget}; {forecast.advice}"
+    return need + (f", which {probably}fits" if forecast.fits else "")
 
 
 def _verdict(cell: JudgedCell) -> str | None:
