@@ -228,3 +228,17 @@ def test_a_capacity_is_read_as_people_write_it(tmp_path, written):
 def test_what_cannot_be_forecast_is_refused(cli, written, options, message):
     result = cli("run", cli.script(f"SIZE = {written}\n{IDLE}"), "--on=current", *options, status=2)
     assert message in " ".join(result.stderr.split())
+
+
+def test_a_brief_copy_of_the_buffer_counts_towards_the_need(cli):
+    source = """
+    import collections
+    CAPACITY = 100_000
+    replay = collections.deque(maxlen=CAPACITY)
+    for step in range(900):
+        replay.append(b"x" * 50_000)
+        if step % 100 == 99:
+            b"".join(replay)
+    """
+    cell = cli.cell(cli.script(source), "--on", "current", "--capacity=CAPACITY", "--budget=8GB")
+    assert (cell["forecast_bytes"], cell["forecast"]["fits"]) == (pytest.approx(10e9, rel=0.1), False)
