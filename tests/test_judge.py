@@ -8,7 +8,7 @@ import pytest
 from generated_curves import judge_generated, tally
 from support import LEAKING, ROOT
 
-CURVES = ROOT / "tests/curves"
+CURVES = ROOT / "tests/data/curves"
 
 
 def judged(cli, *arguments, status=0):

@@ -166,7 +166,7 @@ def test_a_plateau_of_retained_pages_may_move_a_little():
 
 
 def recorded(name):
-    return parse_curve((ROOT / "tests/recordings" / name).read_text(), CURVE_COLUMNS)[0]
+    return parse_curve((ROOT / "tests/data/recordings" / name).read_text(), CURVE_COLUMNS)[0]
 
 
 def test_holes_that_creep_while_nothing_is_kept_are_no_growth():
