@@ -2,21 +2,20 @@
 # requires-python = ">=3.11"
 # dependencies = [
 #     "nox==2026.10.20",
+#     "chardet>=7.8,<8",
+#     "click>=8.2",
 #     "docker[ssh]>=7.2",
-#     "filelock>=3.16",
 #     "jinja2>=3.1",
 #     "matplotlib>=3.9",
+#     "msgspec>=0.20",
 #     "numpy>=2.0",
 #     "packaging>=24.2",
 #     "pandas>=2.2",
 #     "platformdirs>=4.3",
-#     "psutil>=6.1",
 #     "py-rattler>=0.30,<0.31",
-#     "pydantic>=2.10",
 #     "pypi-simple>=1.8",
-#     "requests>=2.32",
+#     "requests>=2.33",
 #     "rich>=13.9",
-#     "typer>=0.29",
 #     "uv>=0.13.15,<0.14",
 #     "distributed>=2025.5",
 # ]
@@ -42,6 +41,7 @@ TARGETS = [
     *(*lines("torch", 1, 13), *lines("torch", 2, 16), "torch-latest"),
     *("mlagents-0.17", "mlagents-0.27"),
 ]
+ON_TWO_CORES = ["--numprocesses=2", "--dist=worksteal"]
 
 # nox compares session names as Python expressions, in which tf-2.1 equals tf-2.10. This and the
 # manifest below are private to nox, hence the exact pin above.
@@ -49,7 +49,7 @@ nox.manifest._normalize_arg = str
 nox.options.default_venv_backend = "uv"
 
 # nox turns on every library's debug messages.
-for library in ("urllib3", "docker", "filelock", "chardet", "charset_normalizer"):
+for library in ("urllib3", "docker", "chardet", "charset_normalizer"):
     logging.getLogger(library).setLevel(logging.WARNING)
 
 statuses: dict[str, int] = {}
@@ -76,8 +76,8 @@ for target in TARGETS:
 @nox.session(name="base-image", venv_backend="none", default=False)
 def base_image(session: nox.Session) -> None:
     """Make the image leakmatrix-base with debootstrap. A Debian mirror's address may follow `--`."""
-    from leakmatrix.backends.docker.base_image import make_base_image
     from leakmatrix.errors import LeakmatrixError
+    from leakmatrix.execution.docker.base_image import make_base_image
 
     try:
         is_new = make_base_image(next(iter(session.posargs), None))
@@ -96,18 +96,26 @@ def gpu_check(session: nox.Session) -> None:
 
 
 def install(session: nox.Session, group: str) -> None:
-    from leakmatrix.targets.index_settings import IndexSettings
+    from leakmatrix.environments.index_settings import IndexSettings
 
-    # uv would otherwise miss an index that was set up for pip. The tests start Python many times.
-    variables = IndexSettings.load().variables() | {"UV_COMPILE_BYTECODE": "1"}
-    session.install("--editable=.[cluster]", f"--group={group}", env=variables)
+    # uv would otherwise miss an index that was set up for pip.
+    session.install("--editable=.[cluster]", f"--group={group}", env=IndexSettings.load().variables())
+    # The tests start Python many times, and would otherwise compile the same modules each time.
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
+
+
+@nox.session(default=False, reuse_venv=True, allow_parallel=False)
+def quick(session: nox.Session) -> None:
+    """Run the tests that need no download, container or browser, in about a minute."""
+    install(session, "test")
+    session.run("pytest", *ON_TWO_CORES, "-m", "not (slow or full)", *session.posargs)
 
 
 @nox.session(allow_parallel=False)
 def tests(session: nox.Session) -> None:
     """Run the tests, on real TensorFlow 2.0 and 2.3 and PyTorch 1.0."""
     install(session, "test")
-    session.run("pytest", "--numprocesses=2", "--dist=worksteal", *session.posargs)
+    session.run("pytest", *ON_TWO_CORES, *session.posargs)
 
 
 @nox.session(default=False, allow_parallel=False)
@@ -126,8 +134,9 @@ def bench(session: nox.Session) -> None:
 
 @nox.session(allow_parallel=False)
 def lint(session: nox.Session) -> None:
-    """Run ruff on everything and strict mypy on the package."""
+    """Run ruff on everything, and strict mypy and import-linter on the package."""
     install(session, "lint")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
+    session.run("lint-imports", "--no-cache", "--no-logo")

@@ -16,10 +16,11 @@ from typing import Any
 import psutil
 
 from leakmatrix.environments.cache import Cache
-from leakmatrix.environments.prepare import Prepared, prepare
+from leakmatrix.environments.index_settings import IndexSettings
+from leakmatrix.environments.prepare import InstalledEnvironment, prepare
+from leakmatrix.environments.targets import ImageTarget, parse_adjustments, parse_target
 from leakmatrix.environments.tools import Tools
-from leakmatrix.targets.index_settings import IndexSettings
-from leakmatrix.targets.spec import ImageTarget, parse_adjustments, parse_target
+from leakmatrix.spec import Spec
 
 LONGEST_SECONDS = 300
 MOST_BYTES = 8 * 2**30
@@ -42,10 +43,10 @@ class Subject:
     python: str | None = None
     as_of: str | None = None
 
-    def environment(self) -> Prepared:
+    def environment(self) -> InstalledEnvironment:
         target = parse_target(self.target)
         assert not isinstance(target, ImageTarget)
-        adjustments = parse_adjustments(self.requirements, self.python, self.as_of)
+        adjustments = parse_adjustments(Spec(with_=self.requirements, python=self.python, as_of=self.as_of))
         return prepare(target, adjustments, tools(), lambda _: None)
 
     def options(self) -> list[str]:
@@ -89,8 +90,8 @@ def _watch(process: psutil.Process, ended: threading.Event, seconds: float) -> N
 
 
 def run_alone(subject: Subject) -> Finished:
-    prepared = subject.environment()
-    return execute([prepared.executable, subject.script], prepared.variables)
+    installed = subject.environment()
+    return execute([installed.executable, subject.script], installed.variables)
 
 
 def run_leakmatrix(subject: Subject, *options: str) -> tuple[dict[str, Any], Finished]:

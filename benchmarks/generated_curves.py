@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakmatrix.analysis.judgement import Judgement
+from leakmatrix.analysis.curves import judge_curve
+from leakmatrix.analysis.judgement import Context, Judgement
 from leakmatrix.analysis.recorded import judge_recorded
-from leakmatrix.analysis.verdict import Context, judge_curve
+from leakmatrix.probe.sample import HOST_COLUMNS
 from leakmatrix.probe.schedule import Schedule
-from leakmatrix.runs.curves import Series
-from leakmatrix.runs.records import CURVE_COLUMNS, Thresholds
+from leakmatrix.spec import TrickleLine
+from leakmatrix.store.curves import Curve, RecordedCurve, Series
 from leakmatrix.units import KIB, MIB
 
-CONTEXT = Context(Thresholds(bytes_per_step=4 * KIB, bytes_per_cpu_hour=100 * MIB))
+CONTEXT = Context(TrickleLine(bytes_per_step=4 * KIB, bytes_per_cpu_hour=100 * MIB))
 BASELINE = 1e8
 # A sample costs more in a process of many objects, and the probe then takes fewer.
 SAMPLE_SECONDS = (0.0005, 0.02)
@@ -72,15 +73,17 @@ def noise(random: np.random.Generator, count: int) -> Series:
     return 10 * np.abs(white) * (random.random(count) < 0.05)
 
 
-def as_the_probe_samples(values: Series, step_seconds: float, sample_seconds: float) -> dict[str, Series]:
+def as_the_probe_samples(values: Series, step_seconds: float, sample_seconds: float) -> Curve:
     schedule, steps, last = Schedule(len(values) - 1), [0], len(values) - 1
     while (step := steps[-1]) < last:
         gap = schedule.gap(step, values[step], step * step_seconds, sample_seconds)
         steps.append(min(last, step + schedule.in_whole_steps(gap)))
     x, y = np.array(steps, dtype=float), values[steps]
     seconds = x * step_seconds
-    blank = dict.fromkeys(CURVE_COLUMNS, 0 * x)
-    return blank | {"step": x, "seconds": seconds, "cpu_seconds": seconds, "malloc_bytes": y, "anon_bytes": y}
+    blank = dict.fromkeys(HOST_COLUMNS, 0 * x)
+    return Curve(
+        blank | {"step": x, "seconds": seconds, "cpu_seconds": seconds, "malloc_bytes": y, "anon_bytes": y}
+    )
 
 
 def judge_generated(seed: int) -> Outcome:
@@ -100,7 +103,7 @@ def judge_generated(seed: int) -> Outcome:
         )
     else:
         recorded = {"step": steps, "seconds": steps * step_seconds, "resident_bytes": values // 4096 * 4096}
-        judgement = judge_recorded(recorded, CONTEXT)
+        judgement = judge_recorded(RecordedCurve(recorded), CONTEXT)
     assert judgement is not None
     return Outcome(shape, leaks, height / steps[-1] if leaks and shape != "accelerating" else None, judgement)
 

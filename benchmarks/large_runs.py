@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rich.table import Table
 
-from leakmatrix.files import content_hash
+from leakmatrix.store.files import content_hash
 
 EXAMPLE = Path(__file__).parents[1] / "results/example"
 

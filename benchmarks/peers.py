@@ -39,9 +39,9 @@ def install_peers(folder: Path) -> None:
 def compare(subject: Subject, leaks: bool, peers: Path) -> Comparison:
     alone = run_alone(subject)
     cell, ours = run_leakmatrix(subject)
-    prepared = subject.environment()
-    variables = prepared.variables | {"PYTHONPATH": str(peers)}
-    psleak = execute([prepared.executable, DRIVER, subject.script], variables | {"PYTHONMALLOC": "malloc"})
+    installed = subject.environment()
+    variables = installed.variables | {"PYTHONPATH": str(peers)}
+    psleak = execute([installed.executable, DRIVER, subject.script], variables | {"PYTHONMALLOC": "malloc"})
     with tempfile.NamedTemporaryFile("r", suffix=".dat") as log:
         record = [
             sys.executable,
@@ -54,7 +54,7 @@ def compare(subject: Subject, leaks: bool, peers: Path) -> Comparison:
             "-o",
             log.name,
         ]
-        mprof = execute([*record, prepared.executable, subject.script], variables)
+        mprof = execute([*record, installed.executable, subject.script], variables)
         sizes = np.array([float(line.split()[1]) for line in log if line.startswith("MEM")])
         judged = execute([sys.executable, "-m", "leakmatrix", "judge", log.name, "--json"])
     verdicts = [

@@ -17,6 +17,7 @@ from large_runs import report_cost
 from leakmatrix.errors import LeakmatrixError
 from overhead import judge_cost, own_cost, slowdowns
 from peers import compare, install_peers, score
+from released import harness_cost
 
 CORPUS = Path(__file__).with_name("corpus")
 # Its clean releases also gain an object a step, so its labels settle nothing.
@@ -65,6 +66,10 @@ def curves(_: Path) -> Iterator[RenderableType]:
     yield f"Generated curves: {', '.join(f'{name} {count:d}' for name, count in counts.items())}"
 
 
+def harness(folder: Path) -> Iterator[RenderableType]:
+    yield harness_cost(folder)
+
+
 def overhead(folder: Path) -> Iterator[RenderableType]:
     yield own_cost(folder)
     yield judge_cost(folder)
@@ -79,7 +84,9 @@ def cluster(folder: Path) -> Iterator[RenderableType]:
     yield cluster_cost(folder)
 
 
-PARTS = {part.__name__: part for part in (curves, programs, corpus, history, overhead, reports, cluster)}
+PARTS = {
+    part.__name__: part for part in (curves, programs, corpus, history, harness, overhead, reports, cluster)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - PARTS.keys():

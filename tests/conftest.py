@@ -1,25 +1,36 @@
+import compileall
 import contextlib
-import json
 import os
 import shutil
-import subprocess
-import sys
-import textwrap
 import threading
 
 import docker
 import pytest
 
 from fake_index import FakeIndex
-from leakmatrix.backends.docker.images import get_base
 from leakmatrix.environments.cache import Cache
+from leakmatrix.environments.index_settings import IndexSettings
 from leakmatrix.environments.pythons import get_python
 from leakmatrix.environments.tools import Tools
 from leakmatrix.errors import LeakmatrixError
-from leakmatrix.targets.index_settings import IndexSettings
+from leakmatrix.execution.docker.images import get_base
+from leakmatrix.execution.runner import PROBE
 from ssh_bridge import SshBridge
 from stand_in_gpu import Gpus, compile_driver
-from support import ROOT
+from support import ROOT, Cli
+
+
+def pytest_configure(config):
+    # The probe is run by path and writes no bytecode, which pip gives it as it installs the package.
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(PROBE, quiet=2)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"old_python", "base_image", "browser"}.intersection(item.fixturenames):
+            item.add_marker("slow")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -28,54 +39,6 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("LEAKMATRIX_TESTS_NEVER_SKIP"):
         report.outcome, report.longrepr = "failed", report.longrepr[-1]
     return report
-
-
-class Cli:
-    """Runs the real command in a scratch folder."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        self.program = [sys.executable, "-m", "leakmatrix"]
-        self.variables = {**os.environ, "LEAKMATRIX_BACKEND": "local", "COLUMNS": "120", "NO_COLOR": "1"}
-        # Only the tests of containers may reach the engine, or `clean` would sweep it under them.
-        self.variables["DOCKER_HOST"] = f"unix://{folder}/none"
-
-    def script(self, source, name="script.py"):
-        path = self.folder / name
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(textwrap.dedent(source))
-        return name
-
-    def start(self, *arguments, **options):
-        return subprocess.Popen(
-            [*self.program, *map(str, arguments)],
-            cwd=self.folder,
-            env=self.variables,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            **options,
-        )
-
-    def __call__(self, *arguments, status=0):
-        process = self.start(*arguments)
-        stdout, stderr = process.communicate()
-        assert "Traceback" not in stderr, stderr
-        assert process.returncode == status, stdout + stderr
-        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
-
-    def summary(self, *arguments, status=0):
-        return json.loads(self("run", *arguments, "--json", status=status).stdout)
-
-    def cell(self, *arguments, status=0):
-        (cell,) = self.summary(*arguments, status=status)["cells"]
-        return cell
-
-    def stored(self, cell, name):
-        return self.folder / "results/latest/cells" / cell["id"] / name
-
-    def environment(self, cell):
-        return json.loads(self.stored(cell, "cell.json").read_text())["environment"]
 
 
 @pytest.fixture

@@ -1,7 +1,12 @@
 import functools
 import html
+import json
+import os
 import re
 import runpy
+import subprocess
+import sys
+import textwrap
 import time
 from html.parser import HTMLParser
 from pathlib import Path
@@ -63,3 +68,51 @@ class Page(HTMLParser):
     def chart_texts(self):
         figures = re.findall(r"<figure.*?</figure>", self.source, re.DOTALL)
         return [" ".join(html.unescape(re.sub("<[^>]*>", " ", figure)).split()) for figure in figures]
+
+
+class Cli:
+    """Runs the real command in a scratch folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.program = [sys.executable, "-m", "leakmatrix"]
+        self.variables = {**os.environ, "LEAKMATRIX_BACKEND": "local", "COLUMNS": "120", "NO_COLOR": "1"}
+        # Only the tests of containers may reach the engine, or `clean` would sweep it under them.
+        self.variables["DOCKER_HOST"] = f"unix://{folder}/none"
+
+    def script(self, source, name="script.py"):
+        path = self.folder / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(textwrap.dedent(source))
+        return name
+
+    def start(self, *arguments, **options):
+        return subprocess.Popen(
+            [*self.program, *map(str, arguments)],
+            cwd=self.folder,
+            env=self.variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            **options,
+        )
+
+    def __call__(self, *arguments, status=0):
+        process = self.start(*arguments)
+        stdout, stderr = process.communicate()
+        assert "Traceback" not in stderr, stderr
+        assert process.returncode == status, stdout + stderr
+        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+
+    def summary(self, *arguments, status=0):
+        return json.loads(self("run", *arguments, "--json", status=status).stdout)
+
+    def cell(self, *arguments, status=0):
+        (cell,) = self.summary(*arguments, status=status)["cells"]
+        return cell
+
+    def stored(self, cell, name):
+        return self.folder / "results/latest/cells" / cell["id"] / name
+
+    def environment(self, cell):
+        return json.loads(self.stored(cell, "cell.json").read_text())["environment"]

@@ -1,6 +1,25 @@
 """Reproduce memory leaks across framework versions.
 
-The command line, its JSON and the run folder are the public interface. The modules here are internal.
+The Python API is `run`, `load`, `judge` and `LeakmatrixError`. Every module of this package is private.
 """
 
+from typing import TYPE_CHECKING
+
+from leakmatrix.errors import LeakmatrixError
+
 __version__ = "0.1.0"
+__all__ = ["LeakmatrixError", "judge", "load", "run"]
+
+if TYPE_CHECKING:
+    from leakmatrix.api import judge, load, run
+else:
+    # On first use, so that the command line and a cluster's workers import only what they need.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'leakmatrix' has no attribute {name!r}")
+        from leakmatrix import api
+
+        return getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

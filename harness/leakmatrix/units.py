@@ -10,9 +10,9 @@ KIB, MIB, GIB = 2**10, 2**20, 2**30
 SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?b?)|b?)", re.IGNORECASE)
 
 
-def parse_size(text: str) -> int:
+def parse_size(text: str | int) -> int:
     """`4GB` is decimal. `4GiB`, `4Gi` and Docker's `4g` are binary."""
-    match = SIZE.fullmatch(text.strip())
+    match = SIZE.fullmatch(str(text).strip())
     if not match:
         raise InputError(f"{text!r} is not a size. Write one such as 300MiB, 4GiB or 2GB.")
     number, prefix, suffix = match.groups()

@@ -1,1 +1,1 @@
-"""Verdicts and changes, as pure functions of stored trials. Nothing here does I/O."""
+"""From curves to evidence, and from evidence to verdicts. It does no I/O, and makes no sentence."""

@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.analysis.changes import compare
-from leakmatrix.runs.records import Environment
-from leakmatrix.targets.families import family_of
+from leakmatrix.environments.families import family_of
+from leakmatrix.store.records import Environment
 
 PYTHON = "python"
 Side = Literal["older", "newer"]
@@ -29,8 +30,7 @@ def _differing(one: Mapping[str, str], other: Mapping[str, str]) -> set[str]:
     return {name for name in one.keys() & other.keys() if one[name] != other[name]}
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(Struct, frozen=True):
     package: str
     # Each name's two versions, None where that side lacks it.
     differences: dict[str, tuple[str | None, str | None]]

@@ -1,26 +1,25 @@
 """What a cell's trials show together."""
 
-import statistics
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from functools import cached_property
 
-from leakmatrix.analysis.axis import Axis
-from leakmatrix.analysis.capacity import Buffer
-from leakmatrix.analysis.caps import describe_caps
+from msgspec import Struct
+from msgspec.structs import replace
+
+from leakmatrix.analysis.buffers import Buffer
+from leakmatrix.analysis.evidence import CellEvidence
 from leakmatrix.analysis.explanation import Explanation
 from leakmatrix.analysis.forecast import Forecast
-from leakmatrix.analysis.gpu import never_on_gpu
-from leakmatrix.analysis.judgement import Judgement
+from leakmatrix.analysis.judgement import Context, Judgement
+from leakmatrix.analysis.rules import decide
 from leakmatrix.analysis.trials import judge_trials
-from leakmatrix.analysis.verdict import Context
 from leakmatrix.analysis.window import Window, choose_window
-from leakmatrix.runs.curves import is_empty
-from leakmatrix.runs.records import StoredCell, Thresholds
-from leakmatrix.runs.steps import describe_step
+from leakmatrix.spec import TrickleLine
+from leakmatrix.store.curves import Curve, Series
+from leakmatrix.store.records import StoredCell
 
 
-@dataclass(frozen=True)
-class JudgedCell:
+class JudgedCell(Struct, frozen=True, dict=True):
     stored: StoredCell
     judgement: Judgement | None
     # The two memories on their own. Without a GPU, `host` is the judgement.
@@ -29,32 +28,14 @@ class JudgedCell:
     forecast: Forecast | None = None
 
     @property
-    def axis(self) -> Axis:
-        return Axis(self.stored.record.is_by_time)
-
-    @property
-    def step(self) -> str:
-        return describe_step(self.stored.record, self.stored.source)
-
-    @property
-    def reason(self) -> str:
-        """How the cell ended, where that was not well, and then what its samples show."""
-        _, detail = self.stored.record.ending()
-        is_surprise = self.stored.record.step_note or self.stored.record.is_by_time
-        parts = [
-            detail,
-            "Some of its samples are lost." if self.stored.has_lost_samples else None,
-            self.judgement.reason if self.judgement else None,
-            self._about_caps(),
-            self.step if is_surprise else None,
-        ]
-        return " ".join(filter(None, parts))
+    def by_time(self) -> bool:
+        return self.stored.record.is_by_time
 
     @cached_property
     def window(self) -> Window | None:
         if not (self.judgement and self.stored.as_configured):
             return None
-        is_bounded, by_time = self.judgement.verdict == "bounded", self.axis.by_time
+        is_bounded, by_time = self.judgement.verdict == "bounded", self.by_time
         curve = self.stored.as_configured[0][1]
         return choose_window(curve, self.host, self.gpu, is_bounded=is_bounded, by_time=by_time)
 
@@ -63,21 +44,14 @@ class JudgedCell:
         trial = self.stored.record.inspected
         if not (trial and trial.inspection and self.window):
             return None
-        has_holes = self.host is not None and self.host.source == "heap_size"
-        return Explanation(self.window, trial.inspection, has_holes)
+        has_fragmentation = self.host is not None and self.host.source == "heap_size"
+        return Explanation(self.window, trial.inspection, has_fragmentation)
 
     @property
     def may_be_capped(self) -> bool:
         """It was still growing when it ended, but into a container that has a cap."""
         is_open = self.judgement is not None and self.judgement.verdict != "bounded" and not self.forecast
         return is_open and self.explanation is not None and bool(self.explanation.capped)
-
-    def _about_caps(self) -> str | None:
-        return (
-            describe_caps(self.explanation, self.stored.source, self.axis)
-            if self.explanation and self.may_be_capped
-            else None
-        )
 
     @property
     def leaks(self) -> bool:
@@ -108,25 +82,27 @@ class JudgedCell:
 
     @property
     def loop_seconds(self) -> float | None:
-        return self._mean_total("seconds")
+        return self._mean_total(lambda curve: curve.seconds)
 
     @property
     def loop_cpu_seconds(self) -> float | None:
-        return self._mean_total("cpu_seconds")
+        return self._mean_total(lambda curve: curve.cpu_seconds)
 
-    def _mean_total(self, column: str) -> float | None:
-        times = [float(curve[column][-1]) for _, curve in self.stored.as_configured if not is_empty(curve)]
-        return statistics.fmean(times) if times else None
+    def _mean_total(self, column: Callable[[Curve], Series]) -> float | None:
+        times = [float(column(curve)[-1]) for _, curve in self.stored.as_configured if not curve.is_empty]
+        return sum(times) / len(times) if times else None
 
 
-def judge_cell(stored: StoredCell, thresholds: Thresholds, budget: int | None) -> JudgedCell:
+def judge_cell(stored: StoredCell, line: TrickleLine, budget: int | None) -> JudgedCell:
     record, trials = stored.record, stored.as_configured
     context = Context(
-        thresholds, record.is_by_time, ends_after_script=record.is_nested, has_buffer=bool(record.capacity)
+        line, record.is_by_time, ends_after_script=record.is_nested, has_buffer=bool(record.capacity)
     )
     verdicts, forecast = judge_trials(trials, context), None
     if record.capacity and trials:
-        buffer = Buffer(record.capacity, trials[0], verdicts, stored.small_buffers, context, budget)
+        buffer = Buffer(record.capacity.value, trials[0], verdicts, stored.small_buffers, context, budget)
         verdicts, forecast = buffer.judge()
     cell = JudgedCell(stored, verdicts.joint, verdicts.host, verdicts.gpu, forecast)
-    return replace(cell, judgement=never_on_gpu(cell.host)) if cell.host and cell.missed_its_gpu else cell
+    if cell.missed_its_gpu:
+        return replace(cell, judgement=decide(CellEvidence(missed_its_gpu=True, basis=cell.host)))
+    return cell

@@ -3,26 +3,17 @@
 import contextlib
 import itertools
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Literal, TypeGuard
 
+from msgspec import Struct
 from packaging.version import InvalidVersion, Version
 
+from leakmatrix.analysis import thresholds
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.analysis.judgement import COUNTED, Judgement
-from leakmatrix.units import MIB
-
-# Two releases often run on different Pythons, whose objects differ in size by up to about a fifth.
-SMALLEST_RATIO = 1.25
-# A rate by the second also depends on how busy the machine was.
-SMALLEST_RATIO_BY_TIME = 4
-# A plateau that was seen to fill is compared closely. Set-up differs more, for harmless reasons.
-FILLED_RATIO, SMALLEST_FILLED_DIFFERENCE = 1.5, MIB
-GAINED_RATIO, SMALLEST_GAINED_DIFFERENCE = 2, 16 * MIB
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     older: JudgedCell
     newer: JudgedCell
     direction: Literal["better", "worse"]
@@ -69,7 +60,7 @@ def compare(older: JudgedCell, newer: JudgedCell) -> Change | None:
     if older.stored.record.loop_line != newer.stored.record.loop_line:
         leaks = [part is not None and part.verdict == "leak" for part in (older.judgement, newer.judgement)]
         return None if leaks[0] == leaks[1] else Change(older, newer, "worse" if leaks[1] else "better")
-    ratio = SMALLEST_RATIO_BY_TIME if older.axis.by_time else SMALLEST_RATIO
+    ratio = thresholds.SMALLEST_RATIO_BY_TIME if older.by_time else thresholds.SMALLEST_RATIO
     for before, after in ((older.gpu, newer.gpu), (older.host, newer.host)):
         # Only what does not leak has a plateau, and there it matters more than a trickle.
         if difference := _stands_higher(after, before) - _stands_higher(before, after):
@@ -89,15 +80,15 @@ def has_leak_of(cell: JudgedCell, fault: JudgedCell) -> bool:
     own, leak = cell.judgement, fault.judgement
     if not (own and leak and (own.verdict, leak.verdict) == ("trickle", "leak")):
         return cell.leaks
-    is_alike = cell.axis.by_time == fault.axis.by_time and not leak.count_rates
-    return is_alike and fault.rate <= SMALLEST_RATIO * cell.rate
+    is_alike = cell.by_time == fault.by_time and not leak.count_rates
+    return is_alike and fault.rate <= thresholds.SMALLEST_RATIO * cell.rate
 
 
 def _compare_forecasts(older: JudgedCell, newer: JudgedCell) -> Change | None:
     if not (older.forecast and newer.forecast):
         return None
     low, high = sorted((older.forecast.line, newer.forecast.line), key=lambda line: line.item)
-    if high.item - high.margin <= SMALLEST_RATIO * (low.item + low.margin):
+    if high.item - high.margin <= thresholds.SMALLEST_RATIO * (low.item + low.margin):
         return None
     sizes = older.forecast.size, newer.forecast.size
     return Change(older, newer, "worse" if high is newer.forecast.line else "better", "forecast", sizes)
@@ -127,8 +118,14 @@ def _stands_higher(higher: Judgement | None, lower: Judgement | None) -> bool:
         return False
     high, low = higher.plateau, lower.plateau
     has_filled = higher.verdict == "bounded" and high.gained > low.gained
-    if has_filled and high.filled > FILLED_RATIO * low.filled + SMALLEST_FILLED_DIFFERENCE:
+    if (
+        has_filled
+        and high.filled > thresholds.FILLED_RATIO * low.filled + thresholds.SMALLEST_FILLED_DIFFERENCE
+    ):
         return True
     # Memory that one release takes in its first step, another may have taken at import.
-    is_larger = high.level > SMALLEST_RATIO * low.level
-    return is_larger and high.gained > GAINED_RATIO * low.gained + SMALLEST_GAINED_DIFFERENCE
+    is_larger = high.level > thresholds.SMALLEST_RATIO * low.level
+    return (
+        is_larger
+        and high.gained > thresholds.GAINED_RATIO * low.gained + thresholds.SMALLEST_GAINED_DIFFERENCE
+    )

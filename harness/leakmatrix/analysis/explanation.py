@@ -1,14 +1,16 @@
 """An inspection's findings, held against the growth that was measured."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from leakmatrix.analysis.signals import SMALLEST_LIVE_GROWTH
+from msgspec import Struct
+from msgspec.structs import replace
+
+from leakmatrix.analysis import thresholds
 from leakmatrix.analysis.statements import TOLERANCE, Statement, find_statements
 from leakmatrix.analysis.window import Window
-from leakmatrix.runs.inspection import HolderGain, Inspection, TypeGain
+from leakmatrix.store.inspection import HolderGain, Inspection, TypeGain
 
 SMALLEST_SHARE = 0.05
 SMALLEST_TYPE_SHARE = 0.025
@@ -23,8 +25,7 @@ BORROWED_STEPS = 3
 Remainder = Literal["native", "children", "fragmentation", "gpu", "count", "unknown"]
 
 
-@dataclass(frozen=True)
-class Holder:
+class Holder(Struct, frozen=True):
     found: HolderGain
     # In a step: host and GPU bytes together, or threads or descriptors.
     rate: float
@@ -37,7 +38,9 @@ class Holder:
         """Emptying it alone would free little."""
         found = self.found
         freed = (found.freed_bytes or 0) + (found.freed_gpu_bytes or 0)
-        return found.freed_bytes is not None and freed + SMALLEST_LIVE_GROWTH < found.seen_bytes / 4
+        return (
+            found.freed_bytes is not None and freed + thresholds.SMALLEST_LIVE_GROWTH < found.seen_bytes / 4
+        )
 
     @property
     def is_filling(self) -> bool:
@@ -48,12 +51,11 @@ class Holder:
         return self.found.cap * self.rate / self.items_rate if self.found.cap and self.items_rate else None
 
 
-@dataclass(frozen=True)
-class Explanation:
+class Explanation(Struct, frozen=True, dict=True):
     window: Window
     inspection: Inspection
-    # Whether holes in the heap are part of the measured rate.
-    has_holes: bool
+    # Whether fragmentation is part of the measured rate.
+    has_fragmentation: bool
 
     @property
     def steps(self) -> float:
@@ -67,7 +69,7 @@ class Explanation:
                 yield found, found.freed_count or 0
                 continue
             freed += (found.freed_bytes or 0) + (found.freed_gpu_bytes or 0)
-            has_more = freed - credited > found.seen_bytes + SMALLEST_LIVE_GROWTH
+            has_more = freed - credited > found.seen_bytes + thresholds.SMALLEST_LIVE_GROWTH
             credit = freed - credited if has_more else found.seen_bytes
             credited += credit
             freed = min(freed, credited)
@@ -89,9 +91,11 @@ class Explanation:
 
     @cached_property
     def holders(self) -> list[Holder]:
-        # What pins holes in the heap is their cause, however small it is itself.
+        # What fragments the heap is the cause of that growth, however small it is itself.
         basis = (
-            max(self.window.live_rate * self.steps, self.inspection.gained) if self.has_holes else self._total
+            max(self.window.live_rate * self.steps, self.inspection.gained)
+            if self.has_fragmentation
+            else self._total
         )
         return [
             Holder(
@@ -139,7 +143,9 @@ class Explanation:
 
     @property
     def has_recurred(self) -> bool:
-        own_rate = self.window.live_rate if self.has_holes else self.window.rate - self.window.children_rate
+        own_rate = (
+            self.window.live_rate if self.has_fragmentation else self.window.rate - self.window.children_rate
+        )
         return bool(self.holders) or self.inspection.gained >= RECURS * own_rate * self.steps
 
     @property
@@ -150,7 +156,9 @@ class Explanation:
             return "unknown"
         if self.window.counts:
             return "count"
-        return "fragmentation" if self.has_holes else "gpu" if self.window.gauge == "gpu" else "native"
+        return (
+            "fragmentation" if self.has_fragmentation else "gpu" if self.window.gauge == "gpu" else "native"
+        )
 
     @cached_property
     def statements(self) -> list[Statement]:
@@ -159,9 +167,7 @@ class Explanation:
         is_alike = RECURS * self.inspection.gained < traced * self.steps < self._total / RECURS**2
         if not is_alike or traced <= 0 or self.remainder == "children":
             return []
-        shares = [
-            entry.model_copy(update={"gain": entry.gain / traced}) for entry in self.inspection.statements
-        ]
+        shares = [replace(entry, gain=entry.gain / traced) for entry in self.inspection.statements]
         found = find_statements(shares)
         # More than the whole means that they gain what some later statement frees.
         return found if sum(statement.gain for statement in found) < 1 + 2 * TOLERANCE else []

@@ -1,33 +1,20 @@
 """How the memory of a full buffer depends on its capacity."""
 
-import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
-from leakmatrix.analysis.gpu import driver_witness, witness
-from leakmatrix.analysis.series import FEWEST_SAMPLES, largest_fall, median_slope, t_quantile
-from leakmatrix.analysis.signals import OVERHEAD_FACTOR, RESIDENT_DRIFT, Signal, signal
-from leakmatrix.runs.curves import Curve, Series
-from leakmatrix.runs.records import Trial
-
-FEWEST_CAPACITIES = 3
-# Trials that were far smaller than the largest only served to find its size.
-SMALLEST_SHARE_OF_LARGEST = 1 / 4
-# A full buffer has lost this much of the pace that filling adds.
-LOST_PACE = 0.75
-PACE_TOLERANCE = 0.03
-# However straight the line, containers and allocators round differently at another size.
-SMALLEST_MARGIN = 0.02
-# Beyond this share of its slope, an interval says that there is no line.
-WIDEST_SPREAD = 0.5
-NOTABLE_HOLES = 0.1
-MISSED_SHARE_OF_A_TOOTH = 1 / 8
+from leakmatrix.analysis import thresholds
+from leakmatrix.analysis.series import largest_fall, median, median_slope, t_quantile
+from leakmatrix.analysis.signals import Signal, driver_signal, gpu_signal, signal
+from leakmatrix.store.curves import Curve, Series
+from leakmatrix.store.records import Trial
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(Struct, frozen=True):
     """Host or GPU memory in one curve, without the last sample, which may come after the loop."""
 
     steps: Series
@@ -48,27 +35,27 @@ class Memory:
         return float((values - leak * steps).max())
 
     def doubt(self, of: Signal) -> float:
-        """How far off the peak may be. Samples miss the very top of a tooth."""
-        return max(2 * of.smallest, MISSED_SHARE_OF_A_TOOTH * largest_fall(self.late(of)[1]))
+        """How far off the peak may be."""
+        return max(2 * of.smallest, thresholds.MISSED_SHARE_OF_A_TOOTH * largest_fall(self.late(of)[1]))
 
     @property
     def leading(self) -> Signal:
         """The signal that shows a buffer filling, which is `whole` where an array is being touched."""
         steps, values = self.late(self.whole)
-        unexplained = self.pace(self.whole) - OVERHEAD_FACTOR * self.pace(self.exact)
-        is_whole = unexplained * (steps[-1] - steps[0]) > max(self.whole.smallest, RESIDENT_DRIFT * values[0])
+        unexplained = self.pace(self.whole) - thresholds.OVERHEAD_FACTOR * self.pace(self.exact)
+        is_whole = unexplained * (steps[-1] - steps[0]) > max(
+            self.whole.smallest, thresholds.RESIDENT_DRIFT * values[0]
+        )
         return self.whole if is_whole else self.exact
 
 
 def memory_in(curve: Curve, on_gpu: bool) -> Memory | None:
-    if len(curve["step"]) <= FEWEST_SAMPLES:
+    if len(curve.step) <= thresholds.FEWEST_SAMPLES:
         return None
-    steps = curve["step"][:-1]
+    steps = curve.step[:-1]
     if not on_gpu:
         return Memory(steps, signal(curve, "live_bytes"), signal(curve, "anonymous_memory"))
-    if "gpu_allocator_bytes" not in curve:
-        return None
-    allocator, driver = witness(curve, "gpu_allocator"), driver_witness(curve)
+    allocator, driver = gpu_signal(curve, "gpu_allocator"), driver_signal(curve)
     exact, whole = allocator or driver, driver or allocator
     return Memory(steps, exact, whole) if exact and whole else None
 
@@ -79,7 +66,7 @@ def memories_in(curve: Curve) -> list[Memory]:
 
 def is_usable(trial: Trial, curve: Curve) -> bool:
     """A script that crashes on a small buffer has not done the work that might leak."""
-    return trial.status not in ("crashed", "skipped") and bool(memories_in(curve))
+    return not trial.has_failed and bool(memories_in(curve))
 
 
 def late_pace(curve: Curve) -> float:
@@ -88,14 +75,16 @@ def late_pace(curve: Curve) -> float:
 
 def has_filled(pace: float, slowest: float, while_filling: float) -> bool:
     """A leak goes on at the same pace at every capacity, and an unfilled buffer adds to it."""
-    return pace <= (1 + PACE_TOLERANCE) * slowest + (1 - LOST_PACE) * max(0, while_filling - slowest)
+    return pace <= (1 + thresholds.PACE_TOLERANCE) * slowest + (1 - thresholds.LOST_PACE) * max(
+        0, while_filling - slowest
+    )
 
 
-@dataclass(frozen=True)
-class Line:
+class CapacityLine(Struct, frozen=True):
     """Memory against capacity."""
 
-    trials: Sequence[tuple[Trial, Curve]]
+    capacities: list[int]
+    curves: list[Curve]
     on_gpu: bool
     # Whether the slope is that of all the memory held, and not the allocators'.
     is_whole: bool
@@ -103,16 +92,12 @@ class Line:
     margin: float
     # All that the process held at the largest capacity.
     held: float
-    # What holes in the heap added to an item. They come and go, so they count only towards the upper end.
-    holes: float = 0
+    # What fragmentation added to an item. It comes and goes, so it counts only towards the upper end.
+    fragmentation: float = 0
     # What an item adds to peaks between the samples, such as copies of the whole buffer.
     passing: float = 0
     # The same where the peaks are too scattered to be sure, which counts only towards the upper end.
     maybe_passing: float = 0
-
-    @property
-    def capacities(self) -> list[int]:
-        return [trial.capacity or 0 for trial, _ in self.trials]
 
     @property
     def spread(self) -> float:
@@ -121,7 +106,7 @@ class Line:
     @property
     def most_added(self) -> float:
         """To an item, at the upper end."""
-        return max(self.passing, self.maybe_passing, self.holes)
+        return max(self.passing, self.maybe_passing, self.fragmentation)
 
     def at(self, capacity: int, side: int = 0) -> float:
         """`side` is -1 or 1 for an end of the interval."""
@@ -131,58 +116,69 @@ class Line:
             self.held
             + extra
             + further * self.item
-            + side * (abs(further) * self.margin + RESIDENT_DRIFT * self.held)
+            + side * (abs(further) * self.margin + thresholds.RESIDENT_DRIFT * self.held)
         )
 
 
-def fit_line(full: Sequence[tuple[Trial, Curve]], on_gpu: bool, leaks: bool) -> Line | None:
+def fit_line(full: Sequence[tuple[Trial, Curve]], on_gpu: bool, leaks: bool) -> CapacityLine | None:
     """From trials in order of capacity. None where capacity makes no difference to this memory."""
-    smallest = SMALLEST_SHARE_OF_LARGEST * (full[-1][0].capacity or 0)
+    smallest = thresholds.SMALLEST_SHARE_OF_LARGEST * (full[-1][0].capacity or 0)
     alike = sum((trial.capacity or 0) >= smallest for trial, _ in full)
-    trials = full[-max(alike, FEWEST_CAPACITIES) :]
+    trials = full[-max(alike, thresholds.FEWEST_CAPACITIES) :]
     # The smallest may hold less than a batch, so that the script never learns.
-    choices = [trials, trials[1:]] if len(trials) > FEWEST_CAPACITIES else [trials]
+    choices = [trials, trials[1:]] if len(trials) > thresholds.FEWEST_CAPACITIES else [trials]
     lines = [line for choice in choices if (line := _fit(choice, on_gpu, leaks))]
     return min(lines, key=lambda line: line.spread + line.maybe_passing / line.item, default=None)
 
 
-def _fit(trials: Sequence[tuple[Trial, Curve]], on_gpu: bool, leaks: bool) -> Line | None:
+def _fit(trials: Sequence[tuple[Trial, Curve]], on_gpu: bool, leaks: bool) -> CapacityLine | None:
     memories = [memory for _, curve in trials if (memory := memory_in(curve, on_gpu))]
     if len(memories) < len(trials):
         return None
+    fit = partial(
+        CapacityLine, [trial.capacity or 0 for trial, _ in trials], [curve for _, curve in trials], on_gpu
+    )
     capacities = np.array([trial.capacity for trial, _ in trials], dtype=np.float64)
     exact = _levels([(memory, memory.exact) for memory in memories], leaks)
     whole = _levels([(memory, memory.whole) for memory in memories], leaks)
     item, margin = _slope(capacities, exact, memories[-1].doubt(memories[-1].exact))
     wider, wider_margin = _slope(capacities, whole, memories[-1].doubt(memories[-1].whole))
     # Frames in shared memory, in a worker or in another allocator never show in live bytes.
-    if wider - wider_margin > OVERHEAD_FACTOR * max(item, 0) and np.ptp(whole) > RESIDENT_DRIFT * whole[0]:
-        return Line(trials, on_gpu, True, wider, wider_margin, float(whole[-1]))
-    if item * np.ptp(capacities) <= 4 * memories[0].exact.smallest:
+    if (
+        wider - wider_margin > thresholds.OVERHEAD_FACTOR * max(item, 0)
+        and np.ptp(whole) > thresholds.RESIDENT_DRIFT * whole[0]
+    ):
+        return fit(True, wider, wider_margin, float(whole[-1]))
+    if item * np.ptp(capacities) <= thresholds.SMALLEST_DIFFERENCE * memories[0].exact.smallest:
         return None
-    line = Line(trials, on_gpu, False, item, margin, float(whole[-1]))
+    line = fit(False, item, margin, float(whole[-1]))
     if on_gpu:
         return line
-    holes = 0 if leaks else _holes_per_item(trials, memories, capacities, exact)
-    line = replace(line, holes=holes if holes > NOTABLE_HOLES * item else 0)
-    return _with_peaks(line, capacities)
+    fragmentation = 0 if leaks else _fragmentation_per_item(trials, memories, capacities, exact)
+    line = replace(
+        line, fragmentation=fragmentation if fragmentation > thresholds.NOTABLE_FRAGMENTATION * item else 0
+    )
+    return _with_peaks(
+        line, capacities, np.array([trial.peak_bytes or 0 for trial, _ in trials], dtype=np.float64)
+    )
 
 
-def _with_peaks(line: Line, capacities: Series) -> Line:
-    peaks = np.array([trial.peak_bytes or 0 for trial, _ in line.trials], dtype=np.float64)
-    drift = RESIDENT_DRIFT * peaks[0]
+def _with_peaks(line: CapacityLine, capacities: Series, peaks: Series) -> CapacityLine:
+    drift = thresholds.RESIDENT_DRIFT * peaks[0]
     steepest, margin = _slope(capacities, peaks, drift)
-    excess = steepest - OVERHEAD_FACTOR * line.item
+    excess = steepest - thresholds.OVERHEAD_FACTOR * line.item
     if excess * np.ptp(capacities) <= drift:
         return line
     if excess <= margin:
         return replace(line, maybe_passing=steepest - line.item)
     return replace(
-        line, passing=steepest - line.item, margin=max(line.margin, min(margin, WIDEST_SPREAD * line.item))
+        line,
+        passing=steepest - line.item,
+        margin=max(line.margin, min(margin, thresholds.WIDEST_SPREAD * line.item)),
     )
 
 
-def _holes_per_item(
+def _fragmentation_per_item(
     trials: Sequence[tuple[Trial, Curve]], memories: Sequence[Memory], capacities: Series, live: Series
 ) -> float:
     heaps = [
@@ -192,7 +188,7 @@ def _holes_per_item(
 
 
 def _levels(readings: Sequence[tuple[Memory, Signal]], leaks: bool) -> Series:
-    leak = statistics.median(memory.pace(of) for memory, of in readings) if leaks else 0
+    leak = median(np.array([memory.pace(of) for memory, of in readings])) if leaks else 0
     return np.array([memory.peak(of, leak) for memory, of in readings])
 
 
@@ -201,4 +197,6 @@ def _slope(x: Series, y: Series, jitter: float) -> tuple[float, float]:
     x, y = x - x.mean(), y - y.mean()
     slope, freedom = median_slope(x, y), len(x) - 2
     error = float(np.sqrt(np.square(y - x @ y / (x @ x) * x).sum() / freedom / (x @ x)))
-    return slope, max(t_quantile(freedom) * error, SMALLEST_MARGIN * slope, float(jitter / np.ptp(x)))
+    return slope, max(
+        t_quantile(freedom) * error, thresholds.SMALLEST_MARGIN * slope, float(jitter / np.ptp(x))
+    )

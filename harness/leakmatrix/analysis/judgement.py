@@ -1,7 +1,14 @@
-"""What the analysis says of a curve."""
+"""What the analysis says of a curve. It holds numbers and fixed names, and never a user's text."""
 
-from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+import math
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from leakmatrix.spec import TrickleLine
+
+if TYPE_CHECKING:
+    from leakmatrix.analysis.evidence import Evidence
 
 Verdict = Literal["leak", "trickle", "bounded", "flat", "inconclusive"]
 Kind = Literal["python", "native", "gpu", "fragmentation", "garbage", "children", "threads", "fds"]
@@ -16,22 +23,28 @@ Source = Literal[
     "gpu_memory",
 ]
 
+# From the mildest to the gravest.
 PRECEDENCE: list[Verdict] = ["flat", "trickle", "bounded", "inconclusive", "leak"]
-COUNTED: dict[Kind, str] = {"threads": "Threads", "fds": "Open descriptors"}
-SOURCE_NAMES: dict[Source, str] = {
-    "live_bytes": "Live memory",
-    "anonymous_memory": "The process tree's anonymous memory",
-    "resident_memory": "Resident memory",
-    "heap_size": "The heap, with its holes,",
-    "gpu_allocator": "GPU memory in the framework's allocator",
-    "gpu_process": "GPU memory by the driver, per process,",
-    "gpu_device": "GPU memory by the driver, device-wide,",
-    "gpu_memory": "GPU memory",
-}
+# Each is also the name of its signal.
+COUNTED: tuple[Kind, ...] = ("threads", "fds")
 
 
-@dataclass(frozen=True)
-class Plateau:
+class Context(Struct, frozen=True):
+    """What is known about a curve besides its samples."""
+
+    trickle_line: TrickleLine
+    by_time: bool = False
+    # The size of the memory that is judged, if known.
+    memory: int | None = None
+    # Set where that memory, or its limit, ran out.
+    ran_out: Literal["host", "gpu"] | None = None
+    # Which step was the last was known only when the script ended, so the last sample was taken then.
+    ends_after_script: bool = False
+    # The script is known to keep replacing the items of a buffer.
+    has_buffer: bool = False
+
+
+class Plateau(Struct, frozen=True):
     """Where memory settled, or had got to: in all, above the loop's start, and above its first step."""
 
     level: float
@@ -39,8 +52,7 @@ class Plateau:
     filled: float
 
 
-@dataclass(frozen=True)
-class Exhaustion:
+class Exhaustion(Struct, frozen=True):
     """When a leak has taken `memory`, counted from the loop's start."""
 
     memory: int
@@ -48,38 +60,38 @@ class Exhaustion:
     seconds: float | None
 
 
-@dataclass(frozen=True)
-class Judgement:
-    verdict: Verdict
-    reason: str
+class Figures(Struct, frozen=True):
+    """The numbers that go with a verdict."""
+
     steps: float
     rate: float | None = None
     interval: tuple[float, float] | None = None
     source: Source | None = None
-    kinds: list[Kind] = field(default_factory=list)
+    kinds: list[Kind] = []
     # Steady beyond anything that allocator caches could fake. Unlike the verdict, it ignores CPU time.
     surely_grows: bool = False
-    count_rates: dict[Kind, float] = field(default_factory=dict)
+    # The rate over the trickle line. Infinite for growth that the line does not apply to.
+    severity: float = math.inf
+    count_rates: dict[Kind, float] = {}
     smallest_rate: float | None = None
     plateau: Plateau | None = None
     exhaustion: Exhaustion | None = None
+
+
+class Judgement(Figures, frozen=True, kw_only=True):
+    """Only `rules.decide` makes one."""
+
+    verdict: Verdict
+    rule: str
+    evidence: "Evidence"
+
+    @property
+    def is_settled(self) -> bool:
+        """It is known not to leak."""
+        return self.verdict not in ("leak", "inconclusive")
 
     @property
     def grows_in_bytes(self) -> bool:
         """Not only in threads or descriptors."""
         is_growing = self.verdict in ("leak", "trickle") and self.rate is not None
         return is_growing and (not self.count_rates or len(self.kinds) > len(self.count_rates))
-
-    def undecided(self, reason: str) -> Self:
-        return replace(
-            self,
-            verdict="inconclusive",
-            reason=reason,
-            kinds=[],
-            surely_grows=False,
-            plateau=None,
-            exhaustion=None,
-        )
-
-    def adding(self, sentence: str) -> Self:
-        return replace(self, reason=f"{self.reason} {sentence}")

@@ -1,50 +1,37 @@
 """Looks for growth beneath noise or a sawtooth, by comparing whole blocks of steps."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
-from leakmatrix.analysis.series import margin_of_mean, median_slope, standard_error
-from leakmatrix.runs.curves import Series
-
-# Short blocks show a late bend. Long ones hold a whole tooth of a slow saw.
-BLOCK_COUNTS = (9, 6)
-FEWEST_SAMPLES_IN_A_BLOCK = 2
-# The mean gain of a block, in standard errors. Chance passes each once in about 500 tries.
-SURE_SCORES = {9: 4.2, 6: 6.0}
-SUSPICIOUS_SCORE = 2
-# The later blocks must keep this share of the earlier ones' pace, and the very last that share.
-LATE_SHARE, LATE_SHARE_AFTER_SLOWING = 0.75, 0.93
-LAST_SHARE = 0.45
-PHASE_MARGIN = 1.5
+from leakmatrix.analysis import thresholds
+from leakmatrix.analysis.series import margin_of_mean, median, median_slope, standard_error
+from leakmatrix.store.curves import Series
 
 
-@dataclass(frozen=True)
-class Beneath:
+class BlockTrend(Struct, frozen=True):
     rate: float
     margin: float
     is_steady: bool
     is_rising: bool
 
 
-def look_beneath(steps: Series, values: Series, has_slowed: bool) -> Beneath | None:
+def trend_of_blocks(steps: Series, values: Series, has_slowed: bool) -> BlockTrend | None:
     """The gains from block to block are tested, not the levels, so noise that wanders is allowed for."""
-    views = [view for count in BLOCK_COUNTS for view in _views(steps, values, count)]
+    views = [view for count in thresholds.SURE_SCORES for view in _views(steps, values, count)]
     if not views:
         return None
-    # Where samples and a sawtooth drift out of phase, its floor seems to climb by up to one sample's rise.
     rises = np.diff(values)
-    phase_error = float(np.median(rises[rises > 0])) if (rises > 0).any() else 0
-    tested = [_test(*view, PHASE_MARGIN * phase_error, has_slowed) for view in views]
+    phase_error = median(rises[rises > 0]) if (rises > 0).any() else 0
+    tested = [_test(*view, thresholds.PHASE_MARGIN * phase_error, has_slowed) for view in views]
     # The least uncertain view decides. Taking any that shows growth would give noise several tries.
-    return min(tested, key=lambda beneath: beneath.margin)
+    return min(tested, key=lambda blocks: blocks.margin)
 
 
 def _views(steps: Series, values: Series, count: int) -> list[tuple[Series, Series]]:
     """Each block's mean, which evens out noise, and its lowest point, which follows a sawtooth's floor."""
     edges = np.searchsorted(steps, np.linspace(steps[0], steps[-1], count + 1)[1:-1])
     blocks = np.split(np.arange(len(steps)), edges)
-    if min(map(len, blocks)) < 1 or len(steps) < FEWEST_SAMPLES_IN_A_BLOCK * count:
+    if min(map(len, blocks)) < 1 or len(steps) < thresholds.FEWEST_SAMPLES_IN_A_BLOCK * count:
         return []
     means = np.array([(steps[block].mean(), values[block].mean()) for block in blocks]).T
     above_line = values - median_slope(means[0], means[1]) * steps
@@ -52,18 +39,20 @@ def _views(steps: Series, values: Series, count: int) -> list[tuple[Series, Seri
     return [(means[0], means[1]), (steps[lowest], values[lowest])]
 
 
-def _test(x: Series, y: Series, smallest: float, has_slowed: bool) -> Beneath:
+def _test(x: Series, y: Series, smallest: float, has_slowed: bool) -> BlockTrend:
     rate, spacing = float((y[-1] - y[0]) / (x[-1] - x[0])), float(np.diff(x).mean())
     # Lowest points lie unevenly, so each gain is weighed against the rate and not divided by its own gap.
     paces = rate + np.diff(y - rate * x) / spacing
     score = rate / max(standard_error(paces), 1e-12)
     half = len(paces) // 2
-    share = LATE_SHARE_AFTER_SLOWING if has_slowed else LATE_SHARE
-    keeps_pace = paces[-half:].mean() >= share * paces[:half].mean() and paces[-1] >= LAST_SHARE * rate
-    return Beneath(
+    share = thresholds.LATE_SHARE_AFTER_SLOWING if has_slowed else thresholds.LATE_SHARE
+    keeps_pace = (
+        paces[-half:].mean() >= share * paces[:half].mean() and paces[-1] >= thresholds.LAST_SHARE * rate
+    )
+    return BlockTrend(
         rate=median_slope(x, y),
         margin=margin_of_mean(paces),
-        is_steady=bool(score >= SURE_SCORES[len(x)] and keeps_pace and y[-1] - y[0] > smallest),
+        is_steady=bool(score >= thresholds.SURE_SCORES[len(x)] and keeps_pace and y[-1] - y[0] > smallest),
         is_rising=rises_too_often(y),
     )
 
@@ -73,4 +62,4 @@ def rises_too_often(values: Series) -> bool:
     count = len(values)
     before, after = np.triu_indices(count, k=1)
     rises = np.sign(values[after] - values[before]).sum()
-    return bool(rises > SUSPICIOUS_SCORE * np.sqrt(count * (count - 1) * (2 * count + 5) / 18))
+    return bool(rises > thresholds.SUSPICIOUS_SCORE * np.sqrt(count * (count - 1) * (2 * count + 5) / 18))

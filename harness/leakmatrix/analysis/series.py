@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from leakmatrix.runs.curves import Series
+from leakmatrix.analysis import thresholds
+from leakmatrix.store.curves import Series
 
-FEWEST_SAMPLES = 5
 # Student's t for a two-sided 95% interval, from 1 degree of freedom on.
 T_QUANTILES = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)
 
@@ -15,14 +15,22 @@ def window_start(steps: Series, share: float) -> int | None:
     """The index that begins the last `share` of the steps, or None if too few samples follow it."""
     start = int(np.searchsorted(steps, steps[-1] * (1 - share), side="right")) - 1
     # Costly samples are far apart, and the window may reach back for one more.
-    start -= len(steps) - start == FEWEST_SAMPLES - 1
-    return start if start > 0 and len(steps) - start >= FEWEST_SAMPLES else None
+    start -= len(steps) - start == thresholds.FEWEST_SAMPLES - 1
+    return start if start > 0 and len(steps) - start >= thresholds.FEWEST_SAMPLES else None
+
+
+def median(values: Series) -> float:
+    """NumPy's own imports its masked arrays, which takes longer than judging a curve does."""
+    ordered = np.sort(values)
+    if len(ordered) == 0 or np.isnan(ordered[-1]):
+        return math.nan
+    return float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
 
 
 def median_slope(steps: Series, values: Series) -> float:
     """Theil and Sen's estimator, which a few stray samples do not move."""
     before, after = np.triu_indices(len(steps), k=1)
-    return float(np.median((values[after] - values[before]) / (steps[after] - steps[before])))
+    return median((values[after] - values[before]) / (steps[after] - steps[before]))
 
 
 def floor_of(values: Series) -> Series:
@@ -36,7 +44,7 @@ def largest_fall(values: Series) -> float:
 
 def excess_rises(steps: Series, values: Series) -> Series:
     """What each interval gained beyond the typical interval's pace."""
-    excess: Series = np.diff(values) - np.median(np.diff(values) / np.diff(steps)) * np.diff(steps)
+    excess: Series = np.diff(values) - median(np.diff(values) / np.diff(steps)) * np.diff(steps)
     return excess
 
 

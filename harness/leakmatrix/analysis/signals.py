@@ -1,59 +1,43 @@
-"""The series that a curve's columns add up to, and which of them carries the verdict."""
-
-from dataclasses import dataclass, replace
+"""The series that a curve's columns add up to, and which of them are judged."""
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
+from leakmatrix.analysis import thresholds
 from leakmatrix.analysis.judgement import Kind, Source
 from leakmatrix.analysis.series import floor_of
-from leakmatrix.runs.curves import Curve, Series
-from leakmatrix.units import KIB, MIB
-
-# The allocators count to the byte. The kernel counts pages, and pymalloc takes them by the megabyte.
-SMALLEST_LIVE_GROWTH = 2 * KIB
-SMALLEST_RESIDENT_GROWTH = 256 * KIB
-# Allocator overhead makes resident memory grow a little faster than live bytes.
-OVERHEAD_FACTOR = 1.3
-# Stacks, arenas and code that warm up without ever showing in live bytes.
-RESIDENT_WARM_UP = 16 * MIB
-# A settled process still drifts by this share of its size, as half-used pages get touched.
-RESIDENT_DRIFT = 0.02
-KIND_SHARE = 0.1
+from leakmatrix.store.curves import Curve, Series
 
 
-@dataclass(frozen=True)
-class Signal:
+class Signal(Struct, frozen=True):
     source: Source
     values: Series
     smallest: float
     parts: dict[Kind, Series]
     # Growth up to this counts only on a straight line.
     drift: float = 0
-    # Why even steady growth would not show a leak.
-    doubt: str | None = None
+    # It grows only into memory that was allocated at the start.
+    is_preallocated: bool = False
 
     def kinds(self, window: slice) -> list[Kind]:
         """The parts that make up a real share of the growth over `window`."""
         kept = {kind: floor_of(part[window]) for kind, part in self.parts.items()}
         gains = {kind: float(floor[-1] - floor[0]) for kind, floor in kept.items()}
-        return [kind for kind, gain in gains.items() if gain > KIND_SHARE * sum(gains.values())]
-
-
-def _or_zero(curve: Curve, name: str) -> Series:
-    return np.nan_to_num(curve[name])
+        return [kind for kind, gain in gains.items() if gain > thresholds.KIND_SHARE * sum(gains.values())]
 
 
 def signal(curve: Curve, source: Source) -> Signal:
-    python, native = _or_zero(curve, "pymalloc_bytes"), _or_zero(curve, "malloc_bytes")
-    live, holes = python + native, _or_zero(curve, "malloc_free_bytes")
+    python, native = np.nan_to_num(curve.pymalloc_bytes), np.nan_to_num(curve.malloc_bytes)
+    live, free = python + native, np.nan_to_num(curve.malloc_free_bytes)
     if source == "live_bytes":
-        return Signal(source, live, SMALLEST_LIVE_GROWTH, {"python": python, "native": native})
+        return Signal(source, live, thresholds.SMALLEST_LIVE_GROWTH, {"python": python, "native": native})
     if source == "heap_size":
-        parts: dict[Kind, Series] = {"python": python, "native": native, "fragmentation": holes}
-        return Signal(source, live + holes, SMALLEST_RESIDENT_GROWTH, parts)
-    own, children = _or_zero(curve, "anon_bytes"), _or_zero(curve, "children_anon_bytes")
+        parts: dict[Kind, Series] = {"python": python, "native": native, "fragmentation": free}
+        return Signal(source, live + free, thresholds.SMALLEST_RESIDENT_GROWTH, parts)
+    own, children = np.nan_to_num(curve.anon_bytes), np.nan_to_num(curve.children_anon_bytes)
     parts = {"python": python, "native": own - python, "children": children}
-    return Signal(source, own + children, SMALLEST_RESIDENT_GROWTH, parts)
+    return Signal(source, own + children, thresholds.SMALLEST_RESIDENT_GROWTH, parts)
 
 
 def kept_since(values: Series, start: int) -> float:
@@ -63,47 +47,69 @@ def kept_since(values: Series, start: int) -> float:
 
 
 def _outgrows(wider: Signal, live: Signal, since: int, margin: float) -> bool:
-    return kept_since(wider.values, since) > OVERHEAD_FACTOR * kept_since(live.values, since) + margin
+    return (
+        kept_since(wider.values, since) > thresholds.OVERHEAD_FACTOR * kept_since(live.values, since) + margin
+    )
 
 
 def resident_outgrows_live(resident: Signal, live: Signal, start: int, margin: float) -> bool:
-    margin = max(margin, SMALLEST_RESIDENT_GROWTH)
-    return _outgrows(resident, live, start, margin) or _outgrows(resident, live, 1, margin + RESIDENT_WARM_UP)
+    margin = max(margin, thresholds.SMALLEST_RESIDENT_GROWTH)
+    return _outgrows(resident, live, start, margin) or _outgrows(
+        resident, live, 1, margin + thresholds.RESIDENT_WARM_UP
+    )
 
 
-def with_doubt(resident: Signal, own: Series, live: Series, start: int) -> Signal:
+def mark_preallocated(resident: Signal, own: Series, live: Series, start: int) -> Signal:
     """An array from `numpy.empty` is live at once, and turns resident only as it is filled."""
     untouched = live - own
     # A buffer is often made when its first item arrives.
     made = int(untouched[1 : start + 1].argmax()) + 1
     touched = own[-2] - own[made]
     is_filling = (
-        untouched[made] > min(untouched[0] + touched / 2, 0)
+        untouched[made] > min(untouched[0] + thresholds.TOUCHED_SHARE * touched, 0)
         and touched < live[-2]
-        and own[-2] - own[start] > 0.5 * kept_since(resident.values, start)
+        and own[-2] - own[start] > thresholds.TOUCHED_SHARE * kept_since(resident.values, start)
     )
-    if is_filling and live[-2] - live[made] < touched / OVERHEAD_FACTOR:
-        return replace(resident, doubt="grows, but only into memory that was allocated at the start")
+    if is_filling and live[-2] - live[made] < touched / thresholds.OVERHEAD_FACTOR:
+        return replace(resident, is_preallocated=True)
     return resident
 
 
-def rival_signals(curve: Curve, start: int) -> list[Signal]:
+def host_signals(curve: Curve, start: int) -> list[Signal]:
     """Live bytes first, then each wider measure that grew by more than live bytes can explain."""
     live, resident = signal(curve, "live_bytes"), signal(curve, "anonymous_memory")
-    drift = RESIDENT_DRIFT * float(resident.values[1])
+    drift = thresholds.RESIDENT_DRIFT * float(resident.values[1])
     resident = replace(resident, drift=drift)
-    if np.isnan(curve["malloc_bytes"] + curve["pymalloc_bytes"]).any():
+    if np.isnan(curve.malloc_bytes + curve.pymalloc_bytes).any():
         return [resident]
-    # Samples grow further apart, so more garbage piles up between two, and the heap widens to hold it.
-    garbage = 2 * float(_or_zero(curve, "collected_bytes")[start:].max())
+    garbage = thresholds.GARBAGE_FACTOR * float(np.nan_to_num(curve.collected_bytes)[start:].max())
 
-    rivals = [live]
+    signals = [live]
     heap = signal(curve, "heap_size")
-    # Trimming hides holes in the heap from the kernel. They count only if they were really resident.
-    was_resident = _or_zero(curve, "trimmed_bytes")[start + 1 :].sum() + kept_since(resident.values, start)
-    is_holed = _outgrows(heap, live, start, garbage + max(drift, SMALLEST_RESIDENT_GROWTH))
-    if is_holed and was_resident >= kept_since(heap.values, start) / 2:
-        rivals.append(heap)
+    was_resident = np.nan_to_num(curve.trimmed_bytes)[start + 1 :].sum() + kept_since(resident.values, start)
+    is_fragmented = _outgrows(heap, live, start, garbage + max(drift, thresholds.SMALLEST_RESIDENT_GROWTH))
+    if is_fragmented and was_resident >= thresholds.RESIDENT_SHARE_OF_FRAGMENTATION * kept_since(
+        heap.values, start
+    ):
+        signals.append(heap)
     if resident_outgrows_live(resident, live, start, garbage + drift):
-        rivals.append(with_doubt(resident, _or_zero(curve, "anon_bytes"), live.values, start))
-    return rivals
+        signals.append(mark_preallocated(resident, np.nan_to_num(curve.anon_bytes), live.values, start))
+    return signals
+
+
+def gpu_signal(curve: Curve, source: Source) -> Signal | None:
+    """None unless most of the later samples have it. Before the device is first used, it holds 0."""
+    readings = getattr(curve, f"{source}_bytes")
+    known = np.isfinite(readings)
+    if not known[len(known) // 2 :].sum() > len(known) / 4:
+        return None
+    latest = np.maximum.accumulate(np.where(known, np.arange(len(known)), 0))
+    values = np.nan_to_num(readings[latest], nan=readings[known][0] if source == "gpu_device" else 0)
+    smallest = (
+        thresholds.SMALLEST_LIVE_GROWTH if source == "gpu_allocator" else thresholds.SMALLEST_DRIVER_GROWTH
+    )
+    return Signal(source, values, smallest, {"gpu": values})
+
+
+def driver_signal(curve: Curve) -> Signal | None:
+    return gpu_signal(curve, "gpu_process") or gpu_signal(curve, "gpu_device")

@@ -1,21 +1,15 @@
 """The rate of growth behind a pool or a container, which takes its memory in a few large stairs."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
-from leakmatrix.analysis.series import floor_of
-from leakmatrix.runs.curves import Series
-
-# Three stairs used up in a row, at rates no further apart than sampling can make them.
-STAIRS = 3
-RATE_SPREAD = 1.6
-# Where each stair doubles the last, the first of four is an eighth of the highest.
-LOWEST_STAIR = 1 / 12
+from leakmatrix.analysis import thresholds
+from leakmatrix.analysis.series import floor_of, median
+from leakmatrix.store.curves import Series
 
 
-@dataclass(frozen=True)
-class Stairs:
+class Stairs(Struct, frozen=True):
     rate: float
     interval: tuple[float, float]
     first_step: float
@@ -23,11 +17,11 @@ class Stairs:
 
 
 def read_stairs(steps: Series, values: Series, smallest: float) -> Stairs | None:
-    """A pool takes a new stair when the last is used up, so a stair over its length is the rate."""
+    """A pool takes more when what it took is used up, so the rate is a stair's height over its duration."""
     rises = np.diff(floor_of(values))
     # The first step is all set-up.
-    taken = [index for index in np.flatnonzero(rises >= smallest) if index > 0][-STAIRS - 1 :]
-    if len(taken) <= STAIRS:
+    taken = [index for index in np.flatnonzero(rises >= smallest) if index > 0][-thresholds.STAIRS - 1 :]
+    if len(taken) <= thresholds.STAIRS:
         return None
     # Each stair came at some point between two samples.
     heights, earliest, latest = rises[taken], steps[taken], steps[np.add(taken, 1)]
@@ -35,8 +29,8 @@ def read_stairs(steps: Series, values: Series, smallest: float) -> Stairs | None
     rates = heights[:-1] / np.diff(times)
     used = float(heights[:-1].sum())
     rate = used / float(times[-1] - times[0])
-    is_overdue = steps[-1] - latest[-1] > RATE_SPREAD * heights[-1] / rate
-    if is_overdue or rates.max() > RATE_SPREAD * rates.min() or latest[-1] < steps[-1] / 2:
+    is_overdue = steps[-1] - latest[-1] > thresholds.RATE_SPREAD * heights[-1] / rate
+    if is_overdue or rates.max() > thresholds.RATE_SPREAD * rates.min() or latest[-1] < steps[-1] / 2:
         return None
     interval = used / float(latest[-1] - earliest[0]), used / float(earliest[-1] - latest[0])
     return Stairs(rate, interval, float(earliest[0]), float(latest[-1]))
@@ -48,19 +42,23 @@ def find_staircase(steps: Series, values: Series, resolution: float) -> Stairs |
     top = np.maximum.accumulate(values)
     rises = np.diff(top)
     highest = float(rises[steps[1:] > steps[-1] / 2].max())
-    height = LOWEST_STAIR * highest
+    height = thresholds.LOWEST_STAIR * highest
     stairs = read_stairs(steps, top, height) if highest > resolution else None
-    if stairs is None or stairs.first_step > 0.6 * steps[-1]:
+    if stairs is None or stairs.first_step > thresholds.LATEST_FIRST_STAIR * steps[-1]:
         return None
     since = rises[steps[:-1] >= stairs.first_step]
-    has_treads = len(since) >= 3 * (STAIRS + 1)
-    return stairs if has_treads and since[since >= height].sum() > 0.7 * since.sum() else None
+    has_treads = len(since) >= thresholds.SAMPLES_TO_A_STAIR * (thresholds.STAIRS + 1)
+    return (
+        stairs
+        if has_treads and since[since >= height].sum() > thresholds.STAIRS_SHARE * since.sum()
+        else None
+    )
 
 
 def find_stairs_on_a_slope(steps: Series, values: Series, resolution: float) -> Stairs | None:
     """A dict's entries grow in a line, and its table in stairs that a fitted line passes under."""
     late = steps[1:] > steps[-1] / 2
-    slope = float(np.median((np.diff(values) / np.diff(steps))[late]))
+    slope = median((np.diff(values) / np.diff(steps))[late])
     stairs = find_staircase(steps, values - slope * steps, resolution)
     if stairs is None:
         return None

@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from leakmatrix.runs.inspection import StatementGain
+from msgspec import Struct
+
+from leakmatrix.store.inspection import StatementGain
 
 TOLERANCE = 0.25
 SMALLEST_SHARE = 0.15
 
 
-@dataclass(frozen=True)
-class Statement:
+class Statement(Struct, frozen=True):
     # The loop's statement, and those that it leads to.
     lines: tuple[int, ...]
     gain: float

@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec import Struct
 from packaging.version import Version
 
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.analysis.changes import compare, has_leak_of
-from leakmatrix.runs.records import History
+from leakmatrix.store.records import History
 
 TRIALS_AT_A_BOUNDARY = 3
 
@@ -19,8 +19,7 @@ def is_boundary(older: JudgedCell, newer: JudgedCell) -> bool:
     return older.leaks != newer.leaks or compare(older, newer) is not None
 
 
-@dataclass(frozen=True)
-class Avoid:
+class Avoid(Struct, frozen=True):
     """Leaking releases, with all that lies between them and the nearest ones that were seen to be safe."""
 
     releases: list[str]
@@ -36,8 +35,7 @@ class Avoid:
         )
 
 
-@dataclass(frozen=True)
-class Timeline:
+class Timeline(Struct, frozen=True, dict=True):
     history: History
     case: str
     variant: str

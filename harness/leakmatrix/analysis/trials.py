@@ -2,24 +2,23 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
-from leakmatrix.analysis.axis import Axis
-from leakmatrix.analysis.gpu import join, judge_gpu
-from leakmatrix.analysis.judgement import Judgement
+from leakmatrix.analysis import thresholds
+from leakmatrix.analysis.curves import judge_curve
+from leakmatrix.analysis.evidence import CellEvidence, TrialsEvidence
+from leakmatrix.analysis.gpu import judge_gpu
+from leakmatrix.analysis.judgement import PRECEDENCE, Context, Judgement
+from leakmatrix.analysis.rules import decide
 from leakmatrix.analysis.series import margin_of_mean
-from leakmatrix.analysis.verdict import Context, judge_curve
-from leakmatrix.runs.curves import Curve
-from leakmatrix.runs.records import Trial
-from leakmatrix.units import format_estimate
-
-SAME_RATE = 1.1
+from leakmatrix.store.curves import Curve
+from leakmatrix.store.records import Trial
 
 
-@dataclass(frozen=True)
-class Verdicts:
+class Verdicts(Struct, frozen=True):
     """On each of the two memories."""
 
     host: Judgement | None
@@ -33,28 +32,34 @@ class Verdicts:
         return self.gpu if on_gpu else self.host
 
 
+def join(host: Judgement, gpu: Judgement) -> Judgement:
+    leading, other = sorted(
+        (gpu, host), key=lambda part: (PRECEDENCE.index(part.verdict), part.rate or 0), reverse=True
+    )
+    return decide(CellEvidence(other, basis=leading))
+
+
 def judge_trials(trials: Sequence[tuple[Trial, Curve]], context: Context) -> Verdicts:
     on_gpu = [(trial, curve) for trial, curve in trials if trial.device == "gpu"]
     host = (judge_curve(curve, _for_host(context, trial)) for trial, curve in on_gpu or trials)
     gpu = (judge_gpu(curve, _for_gpu(context, trial)) for trial, curve in on_gpu)
-    return Verdicts(_pool(host, context.axis), _pool(gpu, context.axis))
+    return Verdicts(_pool(host), _pool(gpu))
 
 
 def _for_host(context: Context, trial: Trial) -> Context:
     ran_out = trial.status == "memory_limit" and not trial.gpu_exhausted
     # When memory would be gone with a smaller buffer is no use to anyone.
     memory = None if trial.capacity else trial.host.memory_bytes
-    return replace(context, memory=memory, limit_advice="Raise --memory-limit" if ran_out else None)
+    return replace(context, memory=memory, ran_out="host" if ran_out else None)
 
 
 def _for_gpu(context: Context, trial: Trial) -> Context:
-    advice = "Use a card with more memory" if trial.gpu_exhausted else None
     memory = trial.gpu.memory_bytes if trial.gpu and not trial.capacity else None
-    return replace(context, memory=memory, limit_advice=advice)
+    return replace(context, memory=memory, ran_out="gpu" if trial.gpu_exhausted else None)
 
 
-def _pool(by_trial: Iterable[Judgement | None], axis: Axis) -> Judgement | None:
-    """The middle trial gives the verdict and its words, and all that were decided give the rate."""
+def _pool(by_trial: Iterable[Judgement | None]) -> Judgement | None:
+    """The middle trial gives the verdict, and all that were decided give the rate."""
     judgements = [judgement for judgement in by_trial if judgement]
     fitted = [judgement for judgement in judgements if judgement.interval]
     if len(fitted) < 2:
@@ -65,32 +70,15 @@ def _pool(by_trial: Iterable[Judgement | None], axis: Axis) -> Judgement | None:
     straddles = _differ_only_in_speed(ranked)
     if straddles:
         ranked.sort(key=lambda judgement: judgement.verdict == "leak")
-    pooled = replace(
-        ranked[len(ranked) // 2],
-        rate=rate,
-        interval=(rate - margin, rate + margin),
-        surely_grows=all(judgement.surely_grows for judgement in ranked),
-    )
-    verdicts = ", ".join(judgement.verdict for judgement in fitted)
-    leaks = sum(judgement.verdict == "leak" for judgement in decided)
-    if decided and ((0 < leaks < len(decided) and not straddles) or len(decided) <= len(fitted) / 2):
-        return pooled.undecided(f"The trials disagree ({verdicts}). Run more steps to settle it.")
-    if pooled.verdict == "flat" and len(decided) < len(fitted) and rate > margin:
-        return pooled.undecided(f"The trials ({verdicts}) rise on average. Run more steps to settle it.")
-    mean = (
-        f"; on average {format_estimate(rate, pooled.interval)} a {axis.unit}"
-        if pooled.grows_in_bytes
-        else ""
-    )
-    return replace(pooled, reason=f"{pooled.reason.removesuffix('.')} (trials: {verdicts}{mean}).")
+    surely = all(judgement.surely_grows for judgement in ranked)
+    return decide(TrialsEvidence(fitted, rate, margin, surely, straddles, basis=ranked[len(ranked) // 2]))
 
 
 def _differ_only_in_speed(ranked: list[Judgement]) -> bool:
-    """The same growth falls on both sides of the hourly trickle line as the machine's load changes."""
     return (
         {judgement.verdict for judgement in ranked} == {"trickle", "leak"}
         and not any(judgement.count_rates for judgement in ranked)
-        and (ranked[-1].rate or 0) <= SAME_RATE * (ranked[0].rate or 0)
+        and (ranked[-1].rate or 0) <= thresholds.SAME_RATE * (ranked[0].rate or 0)
     )
 
 

@@ -1,22 +1,21 @@
 """The growth that an inspection should explain, and the earliest steps that show it."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
+from leakmatrix.analysis import thresholds
 from leakmatrix.analysis.filling import memory_in
-from leakmatrix.analysis.gpu import witness
 from leakmatrix.analysis.judgement import COUNTED, Judgement
-from leakmatrix.analysis.series import FEWEST_SAMPLES, floor_of
-from leakmatrix.analysis.signals import SMALLEST_LIVE_GROWTH, signal
-from leakmatrix.runs.curves import Curve, Series
-from leakmatrix.runs.inspection import Gauge
+from leakmatrix.analysis.series import floor_of
+from leakmatrix.analysis.signals import gpu_signal, signal
+from leakmatrix.store.curves import Curve, Series
+from leakmatrix.store.inspection import Gauge
 from leakmatrix.units import KIB
 
 # A bounded cell is inspected before it has this share of its gain.
 FILLED_SHARE = 0.8
 SHARE_OF_STEPS = 1 / 8
-FEWEST_STEPS, FEWEST_SECONDS = 16, 2
+SHORTEST_STEPS, SHORTEST_SECONDS = 16, 2
 MOST_NEW_OBJECTS = 200_000
 TIMES_THE_NOISE = 10
 # An inspection leaves a few kilobytes of its own in caches.
@@ -27,8 +26,7 @@ RATE_TOLERANCE = 0.2
 SHARE_FOR_TRACING, FEWEST_FOR_TRACING = 1 / 20, 5
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(Struct, frozen=True):
     first: float
     last: float
     end: float
@@ -53,14 +51,14 @@ def _grows(judgement: Judgement | None) -> bool:
 
 def _what_grows(curve: Curve, host: Judgement | None, gpu: Judgement | None) -> tuple[Gauge, Series] | None:
     if host and host.count_rates and not host.grows_in_bytes:
-        return ("fds", curve["fds"]) if "fds" in host.count_rates else ("threads", curve["threads"])
+        return ("fds", curve.fds) if "fds" in host.count_rates else ("threads", curve.threads)
     parts: dict[Gauge, Series] = {}
     if host and _grows(host):
         memory = memory_in(curve, False) if host.verdict == "bounded" else None
         source = memory.leading.source if memory else "live_bytes"
         found = signal(curve, host.source if host.source and host.source != "live_bytes" else source)
         parts["resident" if found.source == "anonymous_memory" else "live"] = found.values
-    if gpu and _grows(gpu) and (found_on_gpu := witness(curve, gpu.source or "gpu_allocator")):
+    if gpu and _grows(gpu) and (found_on_gpu := gpu_signal(curve, gpu.source or "gpu_allocator")):
         parts["gpu"] = found_on_gpu.values
     if not parts:
         return None
@@ -71,11 +69,11 @@ def choose_window(
     curve: Curve, host: Judgement | None, gpu: Judgement | None, *, is_bounded: bool, by_time: bool
 ) -> Window | None:
     """None where nothing grows."""
-    if len(curve["step"]) <= FEWEST_SAMPLES or not (growing := _what_grows(curve, host, gpu)):
+    if len(curve.step) <= thresholds.FEWEST_SAMPLES or not (growing := _what_grows(curve, host, gpu)):
         return None
     # The last sample may come after the loop.
-    gauge, steps, values = growing[0], curve["step"][:-1], growing[1][:-1]
-    floor, end = floor_of(values), float(curve["step"][-1])
+    gauge, steps, values = growing[0], curve.step[:-1], growing[1][:-1]
+    floor, end = floor_of(values), float(curve.step[-1])
 
     def pace(series: Series, first: float, last: float) -> float:
         return float(np.diff(np.interp([first, last], steps, series[: len(steps)]))[0] / (last - first))
@@ -87,14 +85,14 @@ def choose_window(
         floor = values
     rate = pace(floor, stop / 2, stop)
     counts = gauge in COUNTED
-    if rate * stop / 2 < (1 if counts else SMALLEST_LIVE_GROWTH / 4):
+    if rate * stop / 2 < (1 if counts else thresholds.SMALLEST_LIVE_GROWTH / 4):
         return None
     late = (steps >= stop / 2) & (steps <= stop)
     noise = float(np.ptp((values - rate * steps)[late]))
 
-    blocks = pace(np.nan_to_num(curve["python_blocks"]), stop / 2, stop)
+    blocks = pace(np.nan_to_num(curve.python_blocks), stop / 2, stop)
     length = min(SHARE_OF_STEPS * stop, MOST_NEW_OBJECTS / max(blocks, 1e-9))
-    length = max(length, FEWEST_SECONDS if by_time else FEWEST_STEPS, TIMES_THE_NOISE * noise / rate)
+    length = max(length, SHORTEST_SECONDS if by_time else SHORTEST_STEPS, TIMES_THE_NOISE * noise / rate)
     length = max(length, 0 if counts else SMALLEST_GAIN / rate)
     latest = min(stop, end - max(SHARE_FOR_TRACING * end, 0 if by_time else FEWEST_FOR_TRACING))
     latest = max(latest, min(stop, 0.7 * end))
@@ -108,7 +106,7 @@ def choose_window(
             break
     if not by_time:
         first, last = int(first), max(int(last), int(first) + 1)
-    live, children = signal(curve, "live_bytes").values, np.nan_to_num(curve["children_anon_bytes"])
+    live, children = signal(curve, "live_bytes").values, np.nan_to_num(curve.children_anon_bytes)
     return Window(
         first, last, end, gauge, rate, pace(live, stop / 2, stop), pace(children, stop / 2, stop), noise
     )

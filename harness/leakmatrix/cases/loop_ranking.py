@@ -4,9 +4,10 @@ import ast
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import TypeGuard
+
+from msgspec import Struct
 
 from leakmatrix.cases.loops import Loop, last_name
 
@@ -33,8 +34,7 @@ class Role(IntEnum):
     WORK = 2
 
 
-@dataclass(frozen=True)
-class Ranked:
+class Ranked(Struct, frozen=True):
     loop: Loop
     role: Role
     # It fills a container that later code uses, or a queue.

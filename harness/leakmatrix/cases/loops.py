@@ -4,7 +4,8 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from leakmatrix.cases.passes import LoopNode, PassCounter
 
@@ -15,8 +16,7 @@ COMPILERS = re.compile(r"\w*jit|script|compile|\w*vectorize|function|kernel|sten
 DEEPEST_CALL = 30
 
 
-@dataclass(frozen=True, eq=False)
-class Loop:
+class Loop(Struct, frozen=True, eq=False):
     node: LoopNode
     # The function that holds it, or the module.
     scope: ast.AST
@@ -28,8 +28,7 @@ class Loop:
         return self.node.lineno
 
 
-@dataclass(frozen=True)
-class LoopMap:
+class LoopMap(Struct, frozen=True):
     # In no other loop, in the order in which the script reaches them.
     outermost: list[Loop]
     # In functions that only a library or a comprehension may call.

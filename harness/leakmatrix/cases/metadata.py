@@ -4,11 +4,11 @@ import re
 import tomllib
 from typing import Any
 
-from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
-from pydantic import AliasPath, BaseModel, ConfigDict, Field, ValidationError, field_validator
+from msgspec import Struct, ValidationError, convert
 
 from leakmatrix.errors import InputError
+from leakmatrix.requirements import parse_requirement, parse_specifier
+from leakmatrix.spec import FUNCTION
 
 # In a variant, the one key that is not a constant's name.
 ENVIRON = "environ"
@@ -19,9 +19,7 @@ def _is_a_variable(entry: tuple[str, object]) -> bool:
     return name.isidentifier() and type(value) in (str, int) and "\0" not in str(value)
 
 
-class Metadata(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Metadata(Struct, frozen=True, forbid_unknown_fields=True):
     needs: str | None = None
     steps: str | None = None
     step_function: str | None = None
@@ -29,40 +27,47 @@ class Metadata(BaseModel):
     links: list[str] = []
     variants: dict[str, dict[str, Any]] = {}
 
-    @field_validator("needs")
-    @classmethod
-    def _is_a_requirement(cls, needs: str) -> str:
-        Requirement(needs)
-        return needs
-
-    @field_validator("variants")
-    @classmethod
-    def _avoids_reserved_names(cls, variants: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-        if {"default", "all"} & variants.keys():
-            raise ValueError("`default` and `all` are reserved names")
-        for values in variants.values():
+    def __post_init__(self) -> None:
+        if self.needs is not None:
+            _requirement(self.needs, "needs")
+        if self.step_function is not None and not FUNCTION.fullmatch(self.step_function):
+            raise ValueError("step_function does not name a function as MODULE:QUALNAME")
+        if {"default", "all"} & self.variants.keys():
+            raise ValueError("variants: `default` and `all` are reserved names")
+        for values in self.variants.values():
             environ = values.get(ENVIRON, {})
             if not (isinstance(environ, dict) and all(map(_is_a_variable, environ.items()))):
                 raise ValueError(
                     f'`{ENVIRON}` is a table of environment variables, such as {{ NAME = "text" }}'
                 )
-        return variants
 
 
-class Block(BaseModel):
+class ToolTable(Struct, frozen=True):
+    leakmatrix: Metadata = Metadata()
+
+
+class Block(Struct, rename="kebab"):
     dependencies: list[str] = []
-    requires_python: str = Field("", validation_alias="requires-python")
-    metadata: Metadata = Field(Metadata(), validation_alias=AliasPath("tool", "leakmatrix"))
+    requires_python: str = ""
+    tool: ToolTable = ToolTable()
 
-    @field_validator("dependencies")
-    @classmethod
-    def _are_requirements(cls, dependencies: list[str]) -> list[str]:
-        return [str(Requirement(text)) for text in dependencies]
+    def __post_init__(self) -> None:
+        self.dependencies = [_requirement(text, "dependencies") for text in self.dependencies]
+        try:
+            self.requires_python = self.requires_python and str(parse_specifier(self.requires_python))
+        except ValueError as error:
+            raise ValueError(f"requires-python: {error}") from error
 
-    @field_validator("requires_python")
-    @classmethod
-    def _is_a_specifier(cls, text: str) -> str:
-        return str(SpecifierSet(text))
+    @property
+    def metadata(self) -> Metadata:
+        return self.tool.leakmatrix
+
+
+def _requirement(text: str, key: str) -> str:
+    try:
+        return str(parse_requirement(text))
+    except ValueError as error:
+        raise ValueError(f"{key}: {str(error).splitlines()[0]}") from error
 
 
 def _script_block(source: str) -> str | None:
@@ -81,13 +86,11 @@ def _script_block(source: str) -> str | None:
 
 def read_block(source: str, name: str) -> Block:
     try:
-        return Block.model_validate(tomllib.loads(_script_block(source) or ""))
+        return convert(tomllib.loads(_script_block(source) or ""), Block)
     except ValidationError as error:
-        first = error.errors()[0]
-        keys = f"; the keys are {', '.join(Metadata.model_fields)}" if first["loc"][0] == "tool" else ""
+        keys = f"; the keys of [tool.leakmatrix] are {', '.join(Metadata.__struct_fields__)}"
         raise InputError(
-            f"{name}: {'.'.join(map(str, first['loc']))}: {first['msg'].splitlines()[0]}. "
-            f"Correct its `# /// script` block{keys}."
+            f"{name}: {error}. Correct its `# /// script` block{keys if '`$.tool' in str(error) else ''}."
         ) from error
     except ValueError as error:
         raise InputError(f"{name}: {error}. Correct its `# /// script` block.") from error

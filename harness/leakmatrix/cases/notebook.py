@@ -4,12 +4,14 @@ import ast
 import json
 import re
 import warnings
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from leakmatrix.errors import InputError
-from leakmatrix.runs.steps import CELL_MARK
 from leakmatrix.units import format_limit
 
+# Opens each cell in the script.
+CELL_MARK = "# %% Cell "
 # Cell magics whose body is ordinary Python.
 TRANSPARENT = {"capture", "memit", "prun", "time", "timeit"}
 IPYTHON_LINE = re.compile(r"(\s*)([%!?].*|[\w.]+\?{1,2}|[\w, ]+=\s*[%!].*|(?:pip|cd|ls|pwd|conda)\b.*)")
@@ -21,11 +23,10 @@ FUTURE = re.compile(r"from __future__ import ([\w, ]+)")
 MOST_MAGICS_IN_A_CELL = 200
 
 
-@dataclass
-class Converted:
+class Converted(Struct):
     source: str = ""
     # IPython commands that may have mattered to the code.
-    left_out: list[str] = field(default_factory=list)
+    left_out: list[str] = []
 
 
 def convert_notebook(content: bytes, name: str, most_code: int) -> Converted:

@@ -4,8 +4,9 @@ import ast
 import difflib
 import importlib.util
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from leakmatrix.cases.constants import find_constants
 from leakmatrix.cases.metadata import ENVIRON, Metadata, read_block
@@ -18,8 +19,7 @@ LARGEST_SCRIPT = 2 * MIB
 LARGEST_NOTEBOOK = 64 * MIB
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(Struct, frozen=True):
     name: str
     path: Path
     source: str

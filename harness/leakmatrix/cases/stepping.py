@@ -1,37 +1,24 @@
 """What counts as a step of a script: a pass of a loop, a call of a function, or a second."""
 
 import ast
-import re
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from leakmatrix.cases.loop_ranking import Role, busiest_inner, is_over_epochs, rank_loops
 from leakmatrix.cases.loops import Loop, loop_lines, map_loops
 from leakmatrix.cases.passes import ENDLESS
 from leakmatrix.errors import InputError
 
-FUNCTION = re.compile(r"[^\s:/]+:\w+(\.\w+)*")
 
-
-@dataclass(frozen=True)
-class StepOptions:
+class StepOptions(Struct, frozen=True):
     loop_line: int | None = None
     function: str | None = None
     by_time: bool = False
 
-    def __post_init__(self) -> None:
-        if (self.loop_line is not None) + (self.function is not None) + self.by_time > 1:
-            raise InputError("--loop, --step and --by-time each say what a step is. Give only one.")
-        if self.function is not None and not FUNCTION.fullmatch(self.function):
-            raise InputError(
-                f"--step {self.function!r} does not name a function. "
-                "Write MODULE:QUALNAME, such as keras.callbacks:CallbackList.on_train_batch_end."
-            )
 
-
-@dataclass(frozen=True)
-class Stepping:
+class Stepping(Struct, frozen=True):
     """With neither a loop nor a function, a step is a second."""
 
     loop_line: int | None = None
@@ -45,19 +32,17 @@ class Stepping:
     passes: int = 0
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     stepping: Stepping
     role: Role
     collects: bool
 
 
-@dataclass(frozen=True)
-class StepPlan:
+class StepPlan(Struct, frozen=True):
     first: Stepping
     is_guess: bool = False
     # For each outermost loop's line, how to measure it and what it seems to be for.
-    choices: Mapping[int, Choice] = field(default_factory=dict)
+    choices: Mapping[int, Choice] = {}
     # The likeliest loop in a function that the text does not show to be called.
     unreached: Stepping | None = None
 

@@ -5,8 +5,9 @@ import contextlib
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
+
+from msgspec import Struct
 
 from leakmatrix.cases.constants import find_constants
 from leakmatrix.cases.imports import imported_names, parse_or_empty
@@ -17,8 +18,7 @@ VARIABLE_READ = re.compile(r"""\b(?:environ\.get|getenv)\(['"](\w+)|\benviron\[[
 REPEATING = (ast.For, ast.AsyncFor, ast.While, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-@dataclass(frozen=True)
-class Traits:
+class Traits(Struct, frozen=True):
     code_lines: int
     # Imports from outside the standard library.
     libraries: list[str]

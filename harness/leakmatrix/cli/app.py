@@ -1,50 +1,36 @@
 """The `leakmatrix` command. Each subcommand imports what it needs, so that the others start fast."""
 
-import atexit
-import gc
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from leakmatrix import __version__
-from leakmatrix.cli.exits import errors_as_messages
 from leakmatrix.cli.history import history
 from leakmatrix.cli.issue import issue
 from leakmatrix.cli.judge import judge
-from leakmatrix.cli.measuring import MeasuringCommand
-from leakmatrix.cli.options import AsJson
 from leakmatrix.cli.run import run
-from leakmatrix.cli.terminal import say, stdout
-
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command(cls=MeasuringCommand)(run)
-app.command(cls=MeasuringCommand)(history)
-app.command()(judge)
-app.command()(issue)
+from leakmatrix.cli.terminal import show
 
 
-@app.callback(invoke_without_command=True)
-def options(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+@click.group(commands=[run, history, judge, issue])
+@click.version_option(__version__, message="leakmatrix %(version)s", help="Print the version.")
+def app() -> None:
     """Reproduce memory leaks across framework versions."""
-    if version:
-        say(f"leakmatrix {__version__}", console=stdout)
-        raise typer.Exit
 
 
 @app.command()
-def report(
-    runs: Annotated[
-        list[Path], typer.Argument(metavar="RUN...", help="A run's folder, such as results/latest.")
-    ],
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a new run here.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Judge and render a stored run again. Several runs are copied into one, and compared."""
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=Path)
+@click.option("--out", metavar="DIR", type=Path, help="Write a new run here.")
+@click.option("--json", "as_json", is_flag=True, help="Print the summary, and nothing else, on stdout.")
+def report(runs: list[Path], out: Path | None, as_json: bool) -> None:
+    """Judge and render a stored run again.
+
+    RUN is a run's folder, such as results/latest. Several runs are copied into one, and compared.
+    """
     from leakmatrix.cli.results import show_results
-    from leakmatrix.report.publish import publish
-    from leakmatrix.runs.combine import combine
-    from leakmatrix.runs.folder import RunFolder
+    from leakmatrix.output.publish import publish
+    from leakmatrix.store.combine import combine
+    from leakmatrix.store.folder import RunFolder
 
     # Resolved now, because a new run moves results/latest.
     sources = [RunFolder(path.resolve()) for path in runs]
@@ -61,34 +47,26 @@ def list_cases() -> None:
     from leakmatrix.cases.script import builtin_cases, load_case
 
     for case in map(load_case, builtin_cases()):
-        say(case.name, "bold", stdout)
-        say(f"  {case.description.splitlines()[0]}", console=stdout)
-        say(f"  needs {case.metadata.needs}; variants: {', '.join(case.variants)}", "dim", stdout)
+        show(case.name, "bold")
+        show(f"  {case.description.splitlines()[0]}")
+        show(f"  needs {case.metadata.needs}; variants: {', '.join(case.variants)}", "dim")
 
 
 @app.command()
-def doctor() -> None:
+def doctor() -> int:
     """Check that this machine can build environments and measure."""
-    from leakmatrix.cli.doctor import diagnose
+    from leakmatrix.cli.doctor import check_machine
 
-    diagnose()
+    return check_machine()
 
 
 @app.command()
-def clean(
-    containers: Annotated[
-        bool, typer.Option("--containers", help="Remove only orphaned containers.")
-    ] = False,
-) -> None:
-    """Remove orphaned containers, our images and the cache. Runs, stored or in progress, are left alone."""
+@click.option("--containers", is_flag=True, help="Remove only orphaned containers.")
+def clean(containers: bool) -> None:
+    """Remove orphaned containers, our images and the cache.
+
+    Runs, stored or in progress, are left alone.
+    """
     from leakmatrix.cli.clean import clean_up
 
     clean_up(only_containers=containers)
-
-
-def main() -> None:
-    # Collecting among the libraries' objects, at import and at exit, would be a fifth of a short run's cost.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-    with errors_as_messages():
-        app(prog_name="leakmatrix")

@@ -1,18 +1,18 @@
 """`leakmatrix clean`."""
 
-from leakmatrix.backends.docker.engine import EngineError, NoEngine
-from leakmatrix.backends.docker.environment_images import remove_environment_images
-from leakmatrix.backends.docker.ownership import remove_orphans
-from leakmatrix.backends.docker.volumes import remove_environment_volumes
-from leakmatrix.cli.terminal import say, stdout
+from leakmatrix.cli.terminal import say, show
 from leakmatrix.environments.cache import Cache
+from leakmatrix.execution.docker.engine import EngineError, NoEngine
+from leakmatrix.execution.docker.environment_images import remove_environment_images
+from leakmatrix.execution.docker.ownership import remove_orphans
+from leakmatrix.execution.docker.volumes import remove_environment_volumes
 from leakmatrix.units import count, format_bytes
 
 
 def clean_up(*, only_containers: bool) -> None:
     has_engine = False
     try:
-        say(f"Removed {count(remove_orphans(), 'orphaned container')}", console=stdout)
+        show(f"Removed {count(remove_orphans(), 'orphaned container')}")
         has_engine = True
     except EngineError as error:
         if only_containers:
@@ -27,7 +27,7 @@ def clean_up(*, only_containers: bool) -> None:
         if not is_alone:
             say("A run is using the cache, so it and the images were kept. Clean again later.", "yellow")
             return
-        say(f"Removed {format_bytes(cache.empty())} from {cache.root}", console=stdout)
+        show(f"Removed {format_bytes(cache.empty())} from {cache.root}")
         if has_engine:
             remove_environment_volumes(cache)
-            say(f"Removed {count(remove_environment_images(cache), 'image')}", console=stdout)
+            show(f"Removed {count(remove_environment_images(cache), 'image')}")

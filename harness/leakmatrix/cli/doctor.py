@@ -8,25 +8,25 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-import typer
-
-from leakmatrix import __version__, host
-from leakmatrix.backends import local
-from leakmatrix.backends.docker.backend import run_with_gpus
-from leakmatrix.backends.docker.engine import Engine
-from leakmatrix.backends.docker.images import PULLED_BASE, find_default_base
-from leakmatrix.backends.protocol import Job
+from leakmatrix import __version__
 from leakmatrix.cli.exits import Exit
-from leakmatrix.cli.terminal import say, stdout
+from leakmatrix.cli.terminal import show
+from leakmatrix.environments import host
 from leakmatrix.environments.cache import Cache
+from leakmatrix.environments.families import FAMILIES, TENSORFLOW
+from leakmatrix.environments.index import list_releases
+from leakmatrix.environments.index_settings import IndexSettings
 from leakmatrix.environments.tools import Tools, own_variables
 from leakmatrix.errors import FULL_DISK_ADVICE, LeakmatrixError, SetupError, describe_os_error
-from leakmatrix.gpu.cards import Card, local_cards
-from leakmatrix.gpu.suitability import oldest_release_for
-from leakmatrix.matrix.limits import DEFAULT_TIMEOUT, choose_limits
-from leakmatrix.targets.families import FAMILIES, TENSORFLOW
-from leakmatrix.targets.index import list_releases
-from leakmatrix.targets.index_settings import IndexSettings
+from leakmatrix.execution import local_runner as local
+from leakmatrix.execution.docker.backend import run_with_gpus
+from leakmatrix.execution.docker.engine import Engine
+from leakmatrix.execution.docker.images import PULLED_BASE, find_default_base
+from leakmatrix.execution.gpu.cards import Card, local_cards
+from leakmatrix.execution.gpu.suitability import oldest_release_for
+from leakmatrix.execution.limits import choose_limits
+from leakmatrix.execution.runner import Job
+from leakmatrix.spec import Spec
 from leakmatrix.units import GIB, format_bytes, format_limit
 
 ROOM_FOR_AN_ENVIRONMENT = 2 * GIB
@@ -34,7 +34,7 @@ ROOM_FOR_AN_ENVIRONMENT = 2 * GIB
 
 def _machine() -> str:
     available, cores = host.available_memory(), host.available_cores()
-    limits, _ = choose_limits(None, DEFAULT_TIMEOUT, None, available=available, cores=cores)
+    limits, _ = choose_limits(Spec(), available=available, cores=cores)
     return (
         f"{host.platform_name()}, {cores} cores, {format_limit(available)} available; "
         f"by default {limits.jobs} at once, each limited to {format_limit(limits.memory)}"
@@ -132,17 +132,17 @@ CHECKS: dict[str, Callable[[], str]] = {
 }
 
 
-def diagnose() -> None:
-    say(f"leakmatrix {__version__} on Python {platform.python_version()}", console=stdout)
+def check_machine() -> Exit:
+    show(f"leakmatrix {__version__} on Python {platform.python_version()}")
     failed = False
     for name, check in (CHECKS | OPTIONAL_CHECKS).items():
         try:
-            say(f"ok      {name}: {check()}", console=stdout)
+            show(f"ok      {name}: {check()}")
         except (LeakmatrixError, OSError) as error:
             cause = describe_os_error(error) if isinstance(error, OSError) else error
             if name in OPTIONAL_CHECKS:
-                say(f"absent  {name}: {cause}", "yellow", stdout)
+                show(f"absent  {name}: {cause}", "yellow")
             else:
                 failed = True
-                say(f"FAILED  {name}: {cause}", "red", stdout)
-    raise typer.Exit(Exit.NOT_MEASURED if failed else Exit.MEASURED)
+                show(f"FAILED  {name}: {cause}", "red")
+    return Exit.NOT_MEASURED if failed else Exit.MEASURED

@@ -2,13 +2,14 @@
 
 import contextlib
 import signal
-import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 
+import click
+
 from leakmatrix.cli.terminal import say
-from leakmatrix.errors import InputError, Interrupted, LeakmatrixError, describe_os_error
+from leakmatrix.errors import Interrupted, LeakmatrixError, only_our_errors
 
 
 class Exit(IntEnum):
@@ -19,19 +20,19 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-@contextlib.contextmanager
-def errors_as_messages() -> Iterator[None]:
+def call_command(command: Callable[[], int | None]) -> Exit:
     try:
-        if sys.platform != "linux":
-            raise InputError(
-                "leakmatrix measures memory through Linux's /proc. Run it in WSL2 or on a Linux host."
-            )
-        yield
-    except Interrupted:
-        sys.exit(Exit.INTERRUPTED)
-    except (LeakmatrixError, OSError) as error:
-        say(f"Error: {describe_os_error(error) if isinstance(error, OSError) else error}", "red")
-        sys.exit(Exit.BAD_INPUT)
+        with only_our_errors():
+            return Exit(command() or Exit.MEASURED)
+    except click.exceptions.Exit as ending:
+        return Exit(ending.exit_code)
+    except (Interrupted, click.Abort):
+        return Exit.INTERRUPTED
+    except click.ClickException as error:
+        error.show()
+    except LeakmatrixError as error:
+        say(f"Error: {error}", "red")
+    return Exit.BAD_INPUT
 
 
 @contextlib.contextmanager

@@ -1,6 +1,5 @@
 """`nox -s gpu-check`: measures CUDA loops whose rates are known, and compares."""
 
-import json
 import os
 import shutil
 import sys
@@ -9,11 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from leakmatrix.cli.exits import Exit
-from leakmatrix.cli.sessions import call_run
-from leakmatrix.cli.terminal import say, stdout
+from leakmatrix.cli.results import exit_status
+from leakmatrix.cli.run import run_matrix
+from leakmatrix.cli.sessions import call_for_nox, parse_flags
+from leakmatrix.cli.terminal import show
+from leakmatrix.output.summary import summarise
 from leakmatrix.units import MIB, format_bytes
 
-LOOPS = Path(__file__).parents[1] / "gpu" / "loops"
+LOOPS = Path(__file__).parents[1] / "execution/gpu/loops"
 # The only loop without a framework, and so without an allocator.
 DRIVER_LOOP = "cuda_driver"
 BYTES_PER_STEP = 4 * MIB
@@ -28,15 +30,17 @@ def check_gpu(arguments: Sequence[str]) -> bool:
     interpreter, options = (arguments[0], arguments[1:]) if is_named else (_users_python(), arguments)
     fixed = ["--gpu", "--backend=local", "--variant=all", f"--set=SIZE={BYTES_PER_STEP}"]
     loops = [str(path) for path in sorted(LOOPS.glob("*.py"))]
-    result = call_run(
-        [*loops, f"--on={shutil.which(interpreter) or interpreter}", *fixed, *options], "gpu-check"
-    )
-    if result.summary is None:
-        return False
-    cells = json.loads(result.summary.read_text(encoding="utf-8"))["cells"]
-    # A framework that is not installed is skipped. The driver's loop applies to every interpreter.
-    outcomes = [_check(cell) for cell in cells if cell["status"] != "skipped"]
-    return result.status == Exit.MEASURED and bool(outcomes) and all(outcomes)
+    words = [*loops, f"--on={shutil.which(interpreter) or interpreter}", *fixed, *options]
+    outcomes: list[bool] = []
+
+    def check() -> Exit:
+        spec = parse_flags(words, "gpu-check")
+        judged = run_matrix(spec)
+        # A framework that is not installed is skipped. The driver's loop applies to every interpreter.
+        outcomes.extend(_check(cell) for cell in summarise(judged)["cells"] if cell["status"] != "skipped")
+        return exit_status(judged.cells, spec.fail_on)
+
+    return call_for_nox(check) == Exit.MEASURED and bool(outcomes) and all(outcomes)
 
 
 def _users_python() -> str:
@@ -51,12 +55,12 @@ def _check(cell: dict[str, Any]) -> bool:
     problem = _problem(cell)
     gpu = cell["gpu"] or {}
     rates = [
-        f"{witness} {'unread' if rate is None else format_bytes(rate) + '/step'}"
-        for witness in ("allocator", "driver")
-        for rate in [gpu.get(f"{witness}_bytes_per_step")]
+        f"{counter} {'unread' if rate is None else format_bytes(rate) + '/step'}"
+        for counter in ("allocator", "driver")
+        for rate in [gpu.get(f"{counter}_bytes_per_step")]
     ]
     line = f"{cell['case']} [{cell['variant']}]: {', '.join(rates)} ({gpu.get('driver_scope') or 'no'} scope)"
-    say(f"FAILED  {line}: {problem}" if problem else f"ok      {line}", "red" if problem else "", stdout)
+    show(f"FAILED  {line}: {problem}" if problem else f"ok      {line}", "red" if problem else "")
     return not problem
 
 
@@ -70,8 +74,8 @@ def _problem(cell: dict[str, Any]) -> str | None:
     expected = {"driver": exact}
     if cell["case"] != DRIVER_LOOP:
         expected = {"allocator": exact, "driver": POOL_RANGE if leaks else exact}
-    for witness, (low, high) in expected.items():
-        rate = gpu[f"{witness}_bytes_per_step"]
+    for counter, (low, high) in expected.items():
+        rate = gpu[f"{counter}_bytes_per_step"]
         if rate is None or not low <= rate / BYTES_PER_STEP <= high:
-            return f"the {witness} should show {format_bytes(BYTES_PER_STEP * leaks)}/step"
+            return f"the {counter} should show {format_bytes(BYTES_PER_STEP * leaks)}/step"
     return None

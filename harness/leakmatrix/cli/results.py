@@ -1,24 +1,24 @@
 """What the terminal shows at the end of a run, and the exit status that goes with it."""
 
+import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from rich import box
-from rich.table import Table
-from rich.text import Text
-
 from leakmatrix.analysis.cells import JudgedCell
+from leakmatrix.analysis.runs import JudgedRun
 from leakmatrix.cli.exits import Exit
-from leakmatrix.cli.options import Gate
-from leakmatrix.cli.terminal import VERDICT_STYLES, plain, say, stderr, stdout
-from leakmatrix.report import history
-from leakmatrix.report.explanations import account, why_unexplained
-from leakmatrix.report.findings import describe_change
-from leakmatrix.report.grid import Grid, arrange, cut_short, growth, need, outcome
-from leakmatrix.report.judged import JudgedRun
-from leakmatrix.runs.folder import RunFolder
-from leakmatrix.runs.records import Cell
+from leakmatrix.cli.terminal import VERDICT_STYLES, say, show, show_table, styled
+from leakmatrix.output.grid import Grid, arrange, cut_short, growth, need, outcome
+from leakmatrix.output.wording import history
+from leakmatrix.output.wording.boundaries import find_boundaries
+from leakmatrix.output.wording.cases import describe_change
+from leakmatrix.output.wording.caveats import find_caveats
+from leakmatrix.output.wording.explanations import account, why_unexplained
+from leakmatrix.output.wording.reasons import describe_cell
+from leakmatrix.spec import Gate
+from leakmatrix.store.folder import RunFolder
+from leakmatrix.store.records import Cell
 from leakmatrix.units import count
 
 # A run this small gets each cell's reason too, as does a cell that is over budget.
@@ -35,23 +35,23 @@ def show_results(run: JudgedRun, folder: RunFolder, *, as_json: bool) -> None:
     else:
         grid = arrange(run.cells)
         targets = list(grid.targets)
-        per_table = max(1, (stdout.width - FIRST_COLUMN_WIDTH) // TARGET_COLUMN_WIDTH)
+        per_table = max(1, (shutil.get_terminal_size().columns - FIRST_COLUMN_WIDTH) // TARGET_COLUMN_WIDTH)
         for first in range(0, len(targets), per_table):
-            stdout.print(_table(grid, targets[first : first + per_table]))
+            _show_grid(grid, targets[first : first + per_table])
         is_small = sum(cell.stored.record.applies for cell in run.cells) <= MOST_CELLS_EXPLAINED
         for cell in run.cells:
             is_over_budget = cell.forecast is not None and cell.forecast.fits is False
             if (is_small or is_over_budget or cell.may_be_capped) and not _is_problem(cell):
-                say(f"{_name(cell.stored.record)}: {cell.reason}", console=stdout)
+                show(f"{_name(cell.stored.record)}: {describe_cell(cell)}")
         _show_holders(run.cells, in_full=is_small)
         for change in run.changes:
             record = change.older.stored.record
-            say(f"{record.case} [{record.variant}]: {describe_change(change)}", console=stdout)
+            show(f"{record.case} [{record.variant}]: {describe_change(change)}")
     _show_problems(run, folder)
-    for caveat in run.caveats:
+    for caveat in find_caveats(run):
         say(caveat, "yellow")
     show_missing(run.missing)
-    say(f"Report: {folder.report.absolute()}", "bold", stderr if as_json else stdout)
+    (say if as_json else show)(f"Report: {folder.report.absolute()}", "bold")
 
 
 def show_missing(missing: Sequence[str]) -> None:
@@ -65,58 +65,55 @@ def _show_holders(cells: Sequence[JudgedCell], *, in_full: bool) -> None:
     for cell in cells:
         name = _name(cell.stored.record)
         if explained := account(cell):
-            say(f"\n{name}: {explained.headline}".replace("`", ""), "bold", stdout)
+            show(f"\n{name}: {explained.headline}".replace("`", ""), "bold")
             for point in explained.points if in_full else explained.points[:1]:
                 for indent, text in [(2, point.text), *((4, detail) for detail in point.details)]:
-                    say(" " * indent + text.replace("`", ""), console=stdout)
+                    show(" " * indent + text.replace("`", ""))
         elif cell.stored.record.inspected:
-            say(f"{name}: {why_unexplained(cell)}", "yellow", stdout)
+            show(f"{name}: {why_unexplained(cell)}", "yellow")
     if any(cell.leaks for cell in cells) and not any(cell.stored.record.inspected for cell in cells):
-        say("Add --explain to see what holds the memory.", "dim", stdout)
+        show("Add --explain to see what holds the memory.", "dim")
 
 
 def _show_history(run: JudgedRun) -> None:
     for timeline in run.timelines:
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-        for heading in (timeline.history.package, f"{timeline.case} [{timeline.variant}]", "measured"):
-            table.add_column(plain(heading), overflow="fold")
-        for row in history.rows(timeline):
-            table.add_row(row.releases, plain(row.finding, VERDICT_STYLES[outcome(row.cell)]), row.coverage)
-        stdout.print(table)
-        for boundary in run.boundaries(timeline):
-            say(f"{describe_change(boundary.change)} {boundary.remarks}", console=stdout)
+        headings = timeline.history.package, f"{timeline.case} [{timeline.variant}]", "measured"
+        rows = [
+            (styled(row.releases), styled(row.finding, VERDICT_STYLES[outcome(row.cell)]), row.coverage)
+            for row in history.rows(timeline)
+        ]
+        show_table([styled(heading, "bold") for heading in headings], rows)
+        for boundary in find_boundaries(run, timeline):
+            show(f"{describe_change(boundary.change)} {boundary.remarks}")
         if any(cell.stored.record.inspected for cell in timeline.cells.values()):
             _show_holders([row.cell for row in history.rows(timeline)], in_full=False)
         for sentence in history.advice(timeline):
-            say(sentence, "bold", stdout)
+            show(sentence, "bold")
         for sentence in filter(None, [*history.gaps(timeline), history.left_out(timeline)]):
-            say(sentence, console=stdout)
+            show(sentence)
     if reused := sum(cell.stored.record.reused for cell in (*run.cells, *run.crossed)):
-        say(f"Reused {count(reused, 'cell')} from an earlier history; --fresh measures again.", "dim", stdout)
+        show(f"Reused {count(reused, 'cell')} from an earlier history; --fresh measures again.", "dim")
 
 
-def _table(grid: Grid, targets: Sequence[str]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in ("", *(grid.targets[target] for target in targets)):
-        table.add_column(plain(heading), overflow="fold")
-    for case, rows in grid.cases.items():
-        if "default" not in rows:
-            table.add_row(plain(case, "bold"))
-        for variant, cells in rows.items():
-            name = plain(case, "bold") if variant == "default" else plain(f"  {variant}")
-            table.add_row(name, *(_entry(cells[target]) if target in cells else "" for target in targets))
-    return table
+def _show_grid(grid: Grid, targets: Sequence[str]) -> None:
+    rows = []
+    for case, variants in grid.cases.items():
+        if "default" not in variants:
+            rows.append([styled(case, "bold")])
+        for variant, cells in variants.items():
+            name = styled(case, "bold") if variant == "default" else styled(f"  {variant}")
+            rows.append([name, *(_entry(cells[target]) if target in cells else "" for target in targets)])
+    show_table(["", *(styled(grid.targets[target], "bold") for target in targets)], rows)
 
 
-def _entry(cell: JudgedCell) -> Text:
-    entry = Text.assemble((outcome(cell), VERDICT_STYLES.get(outcome(cell), "dim")))
-    if amount := growth(cell):
-        entry.append(f" {amount}")
-    if need(cell):
-        entry.append(f" {need(cell)}", "red" if cell.forecast and cell.forecast.fits is False else "")
-    if status := cut_short(cell):
-        entry.append(f" ({status})", "dim")
-    return entry
+def _entry(cell: JudgedCell) -> str:
+    parts = [
+        (outcome(cell), VERDICT_STYLES.get(outcome(cell), "dim")),
+        (growth(cell), ""),
+        (need(cell), "red" if cell.forecast and cell.forecast.fits is False else ""),
+        (cut_short(cell) and f"({cut_short(cell)})", "dim"),
+    ]
+    return " ".join(styled(text, style) for text, style in parts if text)
 
 
 def _name(record: Cell) -> str:
@@ -132,7 +129,7 @@ def _show_problems(run: JudgedRun, folder: RunFolder) -> None:
     by_reason = defaultdict(list)
     for cell in filter(_is_problem, run.cells):
         status, detail = cell.stored.record.ending()
-        by_reason[detail if status == "skipped" else cell.reason].append(cell.stored.record)
+        by_reason[detail if status == "skipped" else describe_cell(cell)].append(cell.stored.record)
     for reason, records in by_reason.items():
         first, targets = records[0], ", ".join(dict.fromkeys(record.target for record in records))
         if first.ending()[0] == "env_failed":
@@ -147,9 +144,9 @@ def _show_problems(run: JudgedRun, folder: RunFolder) -> None:
 
 
 def exit_status(cells: Sequence[JudgedCell], gates: Collection[Gate]) -> Exit:
-    if Gate.LEAK in gates and any(cell.leaks for cell in cells):
+    if "leak" in gates and any(cell.leaks for cell in cells):
         return Exit.GATE_HIT
-    if Gate.OVER_BUDGET in gates:
+    if "over-budget" in gates:
         capped = [cell for cell in cells if cell.stored.record.capacity and cell.stored.record.applies]
         fits = {cell.forecast and cell.forecast.fits for cell in capped}
         if fits - {True} or not all(cell.has_answer for cell in capped):

@@ -1,41 +1,47 @@
 """`leakmatrix run` as the noxfile calls it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import typer
 from packaging.requirements import Requirement
 
 from leakmatrix.cases.script import builtin_cases, load_case
-from leakmatrix.cli.exits import Exit, errors_as_messages
-from leakmatrix.cli.measuring import MeasuringCommand
-from leakmatrix.cli.run import RunResult, run
-from leakmatrix.targets.families import SHORTHANDS
+from leakmatrix.cli.exits import Exit, call_command
+from leakmatrix.cli.results import exit_status
+from leakmatrix.cli.run import run, run_matrix
+from leakmatrix.environments.families import SHORTHANDS
+from leakmatrix.spec import RunSpec
 
 
-def call_run(arguments: Sequence[str], sessions: str, defaults: dict[str, Any] | None = None) -> RunResult:
-    app = typer.Typer(add_completion=False)
-    app.command(cls=MeasuringCommand)(run)
-    result = RunResult()
-    try:
-        with errors_as_messages():
-            command = typer.main.get_command(app)
-            command.main(arguments, prog_name=f"nox -s {sessions} --", default_map=defaults, obj=result)
-    except SystemExit as ending:
-        result.status = Exit(int(ending.code or 0))
-    if result.status == Exit.INTERRUPTED:
+def parse_flags(arguments: Sequence[str], sessions: str, **defaults: Any) -> RunSpec:
+    given = run.make_context(f"nox -s {sessions} --", list(arguments)).params
+    return RunSpec.parse(given | {name: given[name] or value for name, value in defaults.items()})
+
+
+def call_for_nox(command: Callable[[], Exit]) -> Exit:
+    if (status := call_command(command)) == Exit.INTERRUPTED:
         raise KeyboardInterrupt
-    return result
+    return status
 
 
 def run_sessions(targets: Sequence[str], options: Sequence[str]) -> dict[str, Exit]:
     """Every variant of the cases that are about the targets' frameworks, with a status per target."""
     packages = {SHORTHANDS[target.partition("-")[0]].package for target in targets}
-    needs = {name: Requirement(load_case(name).metadata.needs or "").name for name in builtin_cases()}
-    defaults = {"cases": [name for name in needs if needs[name] in packages], "variants": ["all"]}
-    result = call_run([*(f"--on={target}" for target in targets), *options], " ".join(targets), defaults)
-    statuses = result.by_target
+    cases = [
+        name for name in builtin_cases() if Requirement(load_case(name).metadata.needs or "").name in packages
+    ]
+    statuses = {}
+
+    def measure() -> Exit:
+        arguments = [*(f"--on={target}" for target in targets), *options]
+        spec = parse_flags(arguments, " ".join(targets), cases=cases, variant="all")
+        cells = run_matrix(spec).cells
+        for target in targets:
+            statuses[target] = exit_status(
+                [cell for cell in cells if cell.stored.record.target == target], spec.fail_on
+            )
+        return exit_status(cells, spec.fail_on)
+
+    status = call_for_nox(measure)
     # A target added with --on has no session of its own to fail.
-    if not statuses or (result.status and not any(statuses[target] for target in targets)):
-        return dict.fromkeys(targets, result.status)
-    return statuses
+    return statuses if any(statuses.values()) else dict.fromkeys(targets, status)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from leakmatrix.targets.families import family_of
+from leakmatrix.environments.families import family_of
 
 NVIDIA_WHEELS = "venv/lib/python3*/site-packages/nvidia"
 

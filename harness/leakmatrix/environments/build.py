@@ -2,25 +2,27 @@
 
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from pathlib import Path
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from leakmatrix.environments import cpu_torch
 from leakmatrix.environments.cuda_libraries import CudaLibraries, get_cuda_libraries
 from leakmatrix.environments.downloads import download_size
-from leakmatrix.environments.inspection import Installation, check_import, inspect_interpreter
+from leakmatrix.environments.families import family_of
+from leakmatrix.environments.host import platform_name
+from leakmatrix.environments.interpreters import Installation, check_import, inspect_interpreter
 from leakmatrix.environments.locks import Locked, lock_header
 from leakmatrix.environments.pythons import Python, get_python
+from leakmatrix.environments.releases import Release
+from leakmatrix.environments.targets import Pins
 from leakmatrix.environments.tools import ToolFailed, Tools
 from leakmatrix.errors import SetupError
-from leakmatrix.files import content_hash, write_atomically
-from leakmatrix.host import platform_name
-from leakmatrix.runs.records import Environment
-from leakmatrix.targets.families import family_of
-from leakmatrix.targets.releases import Release
-from leakmatrix.targets.spec import Pins
+from leakmatrix.store.files import content_hash, to_json, write_atomically
+from leakmatrix.store.records import Environment
 from leakmatrix.units import format_bytes
 
 MOST_PYTHONS_TRIED = 3
@@ -29,8 +31,7 @@ UNDATED_NOTE = (
 )
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(Struct, frozen=True):
     requirements: Sequence[str]
     pythons: Sequence[str]
     as_of: date | None
@@ -99,8 +100,8 @@ def rebuild_environment(locked: Locked, tools: Tools, announce: Callable[[str], 
         cuda = get_cuda_libraries(made.libraries, tools) if made.libraries else None
         options = [*_cut_off(made.as_of), *cpu_torch.options(cpu_torch.swapped_in(locked.lock))]
         _sync(folder, python, locked.lock, cuda, options, tools, announce)
-        environment = made.model_copy(update={"python_source": python.source, "platform": platform_name()})
-        write_atomically(folder / "environment.json", environment.model_dump_json(indent=1))
+        environment = replace(made, python_source=python.source, platform=platform_name())
+        write_atomically(folder / "environment.json", to_json(environment, indent=1))
 
     is_intact = partial(_is_intact, has_cuda=bool(made.libraries))
     return tools.cache.get_or_build("environments", locked.key, build, is_intact, tools.stop)
@@ -208,7 +209,7 @@ def _install(
         libraries=cuda.packages if cuda else [],
         notes=notes,
     )
-    write_atomically(folder / "environment.json", environment.model_dump_json(indent=1))
+    write_atomically(folder / "environment.json", to_json(environment, indent=1))
 
 
 def _checked_notes(executable: Path, installation: Installation, release: Release, tools: Tools) -> list[str]:

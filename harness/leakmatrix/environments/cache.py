@@ -11,16 +11,15 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import filelock
 import platformdirs
 
 from leakmatrix.errors import Interrupted
-from leakmatrix.files import link_atomically
+from leakmatrix.store.files import link_atomically
 
 IN_USE_LOCK = "in-use.lock"
 # What a history keeps apart, so that it can remove them without asking who else is using them.
-ANNEXED = ("environments", "requests", "uv")
-MOST_ANNEXES = 16
+HISTORY_KINDS = ("environments", "requests", "uv")
+MOST_HISTORIES = 16
 
 
 def size_of(*folders: Path) -> int:
@@ -35,16 +34,18 @@ def size_of(*folders: Path) -> int:
 
 
 class Cache:
-    def __init__(self, annex: Path | None = None) -> None:
+    def __init__(self, history_area: Path | None = None) -> None:
         self.root = platformdirs.user_cache_path("leakmatrix").absolute()
-        self.annex = annex
+        self.history_area = history_area
 
     def place(self, kind: str) -> Path:
-        return (self.annex if self.annex and kind in ANNEXED else self.root) / kind
+        return (self.history_area if self.history_area and kind in HISTORY_KINDS else self.root) / kind
 
     @contextlib.contextmanager
-    def with_annex(self, stop: threading.Event) -> Iterator["Cache"]:
-        with self.hold_one("histories", [str(number) for number in range(1, MOST_ANNEXES + 1)], stop) as key:
+    def for_history(self, stop: threading.Event) -> Iterator["Cache"]:
+        with self.hold_one(
+            "histories", [str(number) for number in range(1, MOST_HISTORIES + 1)], stop
+        ) as key:
             yield Cache(self.place("histories") / key)
 
     @contextlib.contextmanager
@@ -68,13 +69,13 @@ class Cache:
         self.place(kind).mkdir(parents=True, exist_ok=True)
         while not stop.is_set():
             for key in keys:
-                try:
-                    held = filelock.FileLock(self.place(kind) / f"{key}.lock").acquire(blocking=False)
-                except filelock.Timeout:
-                    continue
-                with held:
+                with (self.place(kind) / f"{key}.lock").open("a+") as lock:
+                    try:
+                        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    except BlockingIOError:
+                        continue
                     yield key
-                return
+                    return
             stop.wait(0.05)
         raise Interrupted
 

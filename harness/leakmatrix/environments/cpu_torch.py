@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from leakmatrix.targets.index_settings import IndexSettings
+from leakmatrix.environments.index_settings import IndexSettings
 
 # uv knows that index's address.
 OPTION = "--torch-backend=cpu"

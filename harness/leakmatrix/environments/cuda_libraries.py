@@ -1,16 +1,16 @@
 """CUDA and cuDNN from conda-forge, shared by all the environments that need the same pair."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from leakmatrix.environments.tools import ToolFailed, Tools
 from leakmatrix.errors import SetupError
-from leakmatrix.files import content_hash
+from leakmatrix.store.files import content_hash
 
 
-@dataclass(frozen=True)
-class CudaLibraries:
+class CudaLibraries(Struct, frozen=True):
     prefix: Path
     # Each as NAME=VERSION=BUILD.
     packages: list[str]

@@ -1,4 +1,4 @@
-"""Keeps a history's environments within a disk budget. They lie in an annex that `run` does not use."""
+"""Keeps a history's environments within a disk budget. `run` does not use their area of the cache."""
 
 import contextlib
 import fcntl
@@ -20,10 +20,10 @@ ROOM_MADE = 0.3
 # Locked by whoever uses the environment, which on a cluster's worker may be another process.
 USE_LOCK = "in-use.lock"
 
-Opened = TypeVar("Opened")
+Result = TypeVar("Result")
 
 
-def default_budget(cache: Cache) -> int:
+def _default_budget(cache: Cache) -> int:
     return min(
         DEFAULT_BUDGET, (shutil.disk_usage(cache.root).free + size_of(cache.place("environments"))) // 2
     )
@@ -38,29 +38,29 @@ def _is_in_use(folder: Path) -> bool:
     return False
 
 
-class Disk:
-    def __init__(self, cache: Cache, budget: int, stop: threading.Event) -> None:
+class DiskBudget:
+    def __init__(self, cache: Cache, budget: int | None, stop: threading.Event) -> None:
         self._environments, self._downloads = cache.place("environments"), cache.place("uv")
-        self._budget, self._stop = budget, stop
+        self._budget, self._stop = _default_budget(cache) if budget is None else budget, stop
         self._building = partial(cache.hold_one, "requests", ["building"])
         self._largest = 0
 
     @contextlib.contextmanager
     def holding(
-        self, build: Callable[[], Opened], folders: Callable[[Opened], set[Path]]
-    ) -> Iterator[Opened]:
+        self, build: Callable[[], Result], folders: Callable[[Result], set[Path]]
+    ) -> Iterator[Result]:
         """Builds one at a time, once there is room for the largest so far or nothing else is in use."""
         with contextlib.ExitStack() as uses:
             with self._building(self._stop):
                 while not self._make_room(self._largest) and any(map(_is_in_use, self._folders())):
                     if self._stop.wait(0.2):
                         raise Interrupted
-                opened = build()
-                for folder in folders(opened):
+                result = build()
+                for folder in folders(result):
                     fcntl.flock(uses.enter_context((folder / USE_LOCK).open("a+")), fcntl.LOCK_SH)
                     os.utime(folder)
                     self._largest = max(self._largest, size_of(folder))
-            yield opened
+            yield result
 
     def trim(self) -> None:
         with self._building(threading.Event()):

@@ -1,18 +1,17 @@
 """A lock is a requirements file, with a header that says what it was made for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date
 
-from packaging.utils import canonicalize_name
+from msgspec import Struct
 
-from leakmatrix.files import content_hash
-from leakmatrix.runs.records import Environment
-from leakmatrix.targets.families import FAMILIES, installed_version
+from leakmatrix.environments.families import FAMILIES, installed_version
+from leakmatrix.requirements import normal_name
+from leakmatrix.store.files import content_hash
+from leakmatrix.store.records import Environment
 
 
-@dataclass(frozen=True)
-class Locked:
+class Locked(Struct, frozen=True):
     """All that another machine needs to build the same environment."""
 
     environment: Environment
@@ -43,7 +42,7 @@ def describe_existing(
     python: str, source: str, platform: str, installed: Mapping[str, str], *, by_framework: bool = False
 ) -> tuple[Environment, str]:
     """An environment that we did not build, and its lock. `by_framework` gives it its framework's version."""
-    packages = dict(sorted((str(canonicalize_name(name)), version) for name, version in installed.items()))
+    packages = dict(sorted((normal_name(name), version) for name, version in installed.items()))
     lock = lock_header(python, source, platform) + "".join(f"{n}=={v}\n" for n, v in packages.items())
     versions = {family.package: installed_version(family.package, packages) for family in FAMILIES}
     frameworks = [(name, version) for name, version in versions.items() if version and by_framework]

@@ -3,32 +3,31 @@
 import contextlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from pydantic import BaseModel
+from msgspec import Struct
+from msgspec.structs import replace
 
 from leakmatrix.environments.activation import activate
-from leakmatrix.environments.inspection import inspect_interpreter
+from leakmatrix.environments.cuda_builds import CudaBuild
+from leakmatrix.environments.families import family_of
+from leakmatrix.environments.host import platform_name
+from leakmatrix.environments.interpreters import inspect_interpreter
 from leakmatrix.environments.locks import Locked, describe_existing
 from leakmatrix.environments.pythons import INSTALLED_HERE
+from leakmatrix.environments.targets import Adjustments, InterpreterTarget, PackageTarget, PythonTarget
 from leakmatrix.environments.tools import Tools, own_variables
 from leakmatrix.errors import NetworkError
-from leakmatrix.files import content_hash, write_atomically
-from leakmatrix.host import platform_name
-from leakmatrix.runs.records import Environment
-from leakmatrix.targets.cuda import CudaBuild
-from leakmatrix.targets.families import family_of
-from leakmatrix.targets.spec import Adjustments, InterpreterTarget, PackageTarget, PythonTarget
+from leakmatrix.store.files import content_hash, from_json, to_json, write_atomically
+from leakmatrix.store.records import Environment
 
 RECHECK_AFTER = timedelta(days=1)
 # A release line that has been quiet this long is taken to have had its last patch.
 LINE_CLOSES_AFTER = timedelta(days=365)
 
 
-@dataclass(frozen=True)
-class Prepared:
+class InstalledEnvironment(Struct, frozen=True):
     environment: Environment
     executable: Path
     lock: str
@@ -37,7 +36,7 @@ class Prepared:
     folder: Path | None = None
 
 
-class Answer(BaseModel):
+class Resolution(Struct):
     """Which environment a request led to, and when to ask the index again."""
 
     folder: Path
@@ -51,32 +50,32 @@ def prepare(
     tools: Tools,
     announce: Callable[[str], None],
     vet: Callable[[str, str], None] = lambda package, version: None,
-) -> Prepared:
+) -> InstalledEnvironment:
     """`vet` gets the package and version before a build, and can refuse them by raising."""
     if isinstance(target, InterpreterTarget):
         return _take_as_it_is(target, tools)
-    answer_file = _answer_file(target, adjustments, tools)
+    resolution_file = _resolution_file(target, adjustments, tools)
     cached = None
     with contextlib.suppress(OSError, ValueError):
-        answer = Answer.model_validate_json(answer_file.read_bytes())
-        cached = _open(answer.folder)
-        if answer.expires is None or datetime.now(UTC) < answer.expires:
+        resolution = from_json(Resolution, resolution_file.read_bytes())
+        cached = _open(resolution.folder)
+        if resolution.expires is None or datetime.now(UTC) < resolution.expires:
             return cached
     try:
-        answer = _build(target, adjustments, tools, announce, vet)
+        resolution = _build(target, adjustments, tools, announce, vet)
     except NetworkError:
         if cached is None:
             raise
         note = f"The index could not be reached, so {target.label} may have a newer release than this."
         cached.environment.notes.append(note)
         return cached
-    prepared = _open(answer.folder)
-    answer.lock_hash = prepared.environment.lock_hash
-    write_atomically(answer_file, answer.model_dump_json())
-    return prepared
+    installed = _open(resolution.folder)
+    resolution.lock_hash = installed.environment.lock_hash
+    write_atomically(resolution_file, to_json(resolution))
+    return installed
 
 
-def prepare_locked(locked: Locked, tools: Tools, announce: Callable[[str], None]) -> Prepared:
+def prepare_locked(locked: Locked, tools: Tools, announce: Callable[[str], None]) -> InstalledEnvironment:
     if found := tools.cache.find("environments", locked.key):
         with contextlib.suppress(OSError, ValueError):
             return _open(found)
@@ -87,8 +86,8 @@ def prepare_locked(locked: Locked, tools: Tools, announce: Callable[[str], None]
 
 def is_built(target: PackageTarget | PythonTarget, adjustments: Adjustments, tools: Tools) -> bool:
     with contextlib.suppress(OSError, ValueError):
-        return Answer.model_validate_json(
-            _answer_file(target, adjustments, tools).read_bytes()
+        return from_json(
+            Resolution, _resolution_file(target, adjustments, tools).read_bytes()
         ).folder.is_dir()
     return False
 
@@ -96,11 +95,11 @@ def is_built(target: PackageTarget | PythonTarget, adjustments: Adjustments, too
 def known_lock(target: PackageTarget | PythonTarget, adjustments: Adjustments, tools: Tools) -> str | None:
     """The hash of the lock that this request led to, even if its environment has since been removed."""
     with contextlib.suppress(OSError, ValueError):
-        return Answer.model_validate_json(_answer_file(target, adjustments, tools).read_bytes()).lock_hash
+        return from_json(Resolution, _resolution_file(target, adjustments, tools).read_bytes()).lock_hash
     return None
 
 
-def _answer_file(target: PackageTarget | PythonTarget, adjustments: Adjustments, tools: Tools) -> Path:
+def _resolution_file(target: PackageTarget | PythonTarget, adjustments: Adjustments, tools: Tools) -> Path:
     request = repr(replace(target, label="")), repr(adjustments), platform_name(), tools.index.identity()
     return tools.cache.place("requests") / f"{content_hash(*request)}.json"
 
@@ -111,11 +110,11 @@ def _build(
     tools: Tools,
     announce: Callable[[str], None],
     vet: Callable[[str, str], None],
-) -> Answer:
+) -> Resolution:
     # Imported here so that reusing an environment does not pay for the index client.
     from leakmatrix.environments.build import Recipe, build_environment
-    from leakmatrix.targets.index import list_releases
-    from leakmatrix.targets.releases import choose_release
+    from leakmatrix.environments.index import list_releases
+    from leakmatrix.environments.releases import choose_release
 
     if isinstance(target, PythonTarget):
         recipe = Recipe(
@@ -126,7 +125,7 @@ def _build(
             adjustments.gpu,
             adjustments.pins,
         )
-        return Answer(folder=build_environment(recipe, tools, announce), expires=None)
+        return Resolution(folder=build_environment(recipe, tools, announce), expires=None)
 
     announce("finding the release")
     release = choose_release(target, adjustments, lambda name: list_releases(name, tools.index))
@@ -143,11 +142,11 @@ def _build(
     now = datetime.now(UTC)
     line_is_open = release.released is None or now.date() - release.released < LINE_CLOSES_AFTER
     can_move = not target.specifier or (target.specifier.endswith("*") and line_is_open)
-    return Answer(folder=folder, expires=now + RECHECK_AFTER if can_move else None)
+    return Resolution(folder=folder, expires=now + RECHECK_AFTER if can_move else None)
 
 
-def _open(folder: Path) -> Prepared:
-    environment = Environment.model_validate_json((folder / "environment.json").read_bytes())
+def _open(folder: Path) -> InstalledEnvironment:
+    environment = from_json(Environment, (folder / "environment.json").read_bytes())
     executable = folder / "venv/bin/python"
     # These raise if what the environment was made from is gone.
     executable.resolve(strict=True)
@@ -155,13 +154,13 @@ def _open(folder: Path) -> Prepared:
         (folder / "cuda").resolve(strict=True)
     variables = own_variables()
     variables |= activate(folder, environment.package or "", variables)
-    return Prepared(
+    return InstalledEnvironment(
         environment, executable, (folder / "lock.txt").read_text(encoding="utf-8"), variables, folder
     )
 
 
-def _take_as_it_is(target: InterpreterTarget, tools: Tools) -> Prepared:
+def _take_as_it_is(target: InterpreterTarget, tools: Tools) -> InstalledEnvironment:
     variables = dict(os.environ)
     found = inspect_interpreter(target.executable, tools, variables)
     environment, lock = describe_existing(found.python, INSTALLED_HERE, platform_name(), found.packages)
-    return Prepared(environment, target.executable, lock, variables)
+    return InstalledEnvironment(environment, target.executable, lock, variables)

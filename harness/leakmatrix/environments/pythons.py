@@ -1,8 +1,9 @@
 """Gets a Python of a given version: from uv, else from conda-forge, else one already installed."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from leakmatrix.environments.tools import ToolFailed, Tools
 from leakmatrix.errors import InputError, NetworkError
@@ -14,8 +15,7 @@ class NoSuchPython(ToolFailed, InputError):
     pass
 
 
-@dataclass(frozen=True)
-class Python:
+class Python(Struct, frozen=True):
     executable: Path
     source: str
 

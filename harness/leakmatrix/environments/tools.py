@@ -9,12 +9,13 @@ import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
+
 from leakmatrix.environments.cache import Cache
-from leakmatrix.errors import FULL_DISK_ADVICE, Interrupted, NetworkError, SetupError
-from leakmatrix.targets.index_settings import IndexSettings, without_credentials
+from leakmatrix.environments.index_settings import IndexSettings, without_credentials
+from leakmatrix.errors import FULL_DISK_ADVICE, DiskFullError, Interrupted, NetworkError, SetupError
 
 CONDA_FORGE = Path(__file__).with_name("conda_forge.py")
 LONGEST_TOOL_SECONDS = 3600
@@ -46,8 +47,7 @@ def _uv_program() -> str:
     return uv.find_uv_bin()
 
 
-@dataclass(frozen=True)
-class Tools:
+class Tools(Struct, frozen=True):
     cache: Cache
     index: IndexSettings
     stop: threading.Event
@@ -112,7 +112,7 @@ class Tools:
 
     def _failure(self, errors: str, exit_code: int) -> SetupError:
         if FULL_DISK.search(errors):
-            return SetupError(f"The disk that holds {self.cache.root} is full. {FULL_DISK_ADVICE}")
+            return DiskFullError(f"The disk that holds {self.cache.root} is full. {FULL_DISK_ADVICE}")
         quote = _quote(errors) or f"it ended with status {exit_code}"
         if exit_code < 0:
             quote = f"it was killed by a signal ({signal.strsignal(-exit_code)})"

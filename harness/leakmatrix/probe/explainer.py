@@ -9,7 +9,7 @@ from typing import Any, Dict
 
 from . import recorder
 from .channel import Channel
-from .explain.inspection import Inspection
+from .explain.inspection import Inspector
 from .hooks import IdleHooks
 
 
@@ -18,7 +18,7 @@ class InspectingHooks(IdleHooks):
         self._channel = channel
         self._is_by_time = job["loop_line"] is None and job["function"] is None
         main_thread = threading.get_ident()
-        self._inspection = Inspection(
+        self._inspection = Inspector(
             channel, job, (lambda: main_thread) if self._is_by_time else threading.get_ident
         )
         self._course = self._inspection.run()

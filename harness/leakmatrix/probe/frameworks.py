@@ -11,6 +11,8 @@ import re
 import sys
 from typing import Any, Dict, List, Optional, Tuple
 
+from .sample import Sample
+
 # Whether the framework has worked on the GPU (None if it has not even opened it), and the bytes in use.
 Reading = Tuple[Optional[bool], Optional[int]]
 
@@ -70,11 +72,11 @@ def _jax() -> Optional[Reading]:
     return (usage["peak_bytes_in_use"] > 0, usage["bytes_in_use"]) if usage else (True, None)
 
 
-class AllocatorWitness:
+class AllocatorCounters:
     def __init__(self) -> None:
         self._cuda: Optional[ctypes.CDLL] = None
 
-    def read(self) -> Dict[str, Any]:
+    def read(self, sample: "Sample[Any]") -> Dict[str, bool]:
         readings: List[Reading] = []
         for framework in (_torch, _tensorflow, _jax):
             # A counter that fails is unknown. It must not end the case.
@@ -83,9 +85,9 @@ class AllocatorWitness:
         counts = [count for _, count in readings if count is not None]
         uses = [used for used, _ in readings if used is not None]
         has_context = any(uses) or self._has_context()
+        sample.gpu_allocator_bytes = int(sum(counts)) if counts else None
+        sample.gpu_pooled = int(has_context and any(name in sys.modules for name in POOLING_MODULES))
         return {
-            "gpu_allocator_bytes": int(sum(counts)) if counts else None,
-            "gpu_pooled": int(has_context and any(name in sys.modules for name in POOLING_MODULES)),
             "has_context": has_context,
             # A framework's word comes first: it can hold a context and still work on the CPU.
             "on_gpu": any(uses) if uses else has_context,

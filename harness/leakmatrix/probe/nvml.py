@@ -14,7 +14,7 @@ class NvmlError(Exception):
     pass
 
 
-class Memory(ctypes.Structure):
+class CardMemory(ctypes.Structure):
     _fields_ = (("total", ctypes.c_ulonglong), ("free", ctypes.c_ulonglong), ("used", ctypes.c_ulonglong))
 
 
@@ -68,8 +68,8 @@ class Nvml:
         self._call("nvmlDeviceGetHandleByUUID", uuid.encode(), ctypes.byref(card))
         return card
 
-    def memory(self, card: ctypes.c_void_p) -> Optional[Memory]:
-        memory = Memory()
+    def memory(self, card: ctypes.c_void_p) -> Optional[CardMemory]:
+        memory = CardMemory()
         return None if self._library.nvmlDeviceGetMemoryInfo(card, ctypes.byref(memory)) else memory
 
     def processes(self, card: ctypes.c_void_p) -> Optional[Dict[int, Optional[int]]]:

@@ -3,7 +3,9 @@
 import functools
 import mmap
 import os
-from typing import Dict, List, Optional
+from typing import Any, Dict, List, Optional
+
+from .sample import Sample
 
 STAT_PARENT = 1
 STAT_CPU_TICKS = slice(11, 15)
@@ -120,13 +122,11 @@ def cpu_model() -> Optional[str]:
     return next((value.strip() for key, _, value in rows if key.strip() == "model name"), None)
 
 
-def snapshot(case_pid: int, children: List[int]) -> Dict[str, int]:
+def read_tree(sample: "Sample[Any]", case_pid: int, children: List[int]) -> None:
     tree = [case_pid, *children]
     read_own = quick_anonymous if not children and _quick_is_exact() else proportional_anonymous
-    return {
-        "anon_bytes": read_own(case_pid),
-        "children_anon_bytes": sum(proportional_anonymous(pid) for pid in children),
-        "processes": len(tree),
-        "threads": sum(len(_list(f"/proc/{pid}/task")) for pid in tree),
-        "fds": sum(len(_list(f"/proc/{pid}/fd")) for pid in tree),
-    }
+    sample.anon_bytes = read_own(case_pid)
+    sample.children_anon_bytes = sum(proportional_anonymous(pid) for pid in children)
+    sample.processes = len(tree)
+    sample.threads = sum(len(_list(f"/proc/{pid}/task")) for pid in tree)
+    sample.fds = sum(len(_list(f"/proc/{pid}/fd")) for pid in tree)

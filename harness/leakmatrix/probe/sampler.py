@@ -13,7 +13,8 @@ from typing import Any, Dict, Optional
 
 from .allocators import Malloc, Pymalloc
 from .channel import Channel
-from .frameworks import AllocatorWitness
+from .frameworks import AllocatorCounters
+from .sample import Sample
 from .schedule import Schedule
 
 
@@ -34,7 +35,7 @@ class Sampler:
         libc = ctypes.CDLL(None)
         self._malloc = Malloc(libc)
         self._pymalloc = Pymalloc(libc)
-        self._gpu = AllocatorWitness() if has_gpu else None
+        self._gpu = AllocatorCounters() if has_gpu else None
         self._channel = channel
         self._schedule = schedule
         self._loop_seconds = self._loop_cpu = 0.0
@@ -46,39 +47,32 @@ class Sampler:
         if step:
             self._loop_seconds += paused - self._resumed
             self._loop_cpu += _cpu_seconds() - self._resumed_cpu
-        sample = self._read(step)
-        self._channel.send(sample)
+        sample: Sample[Any] = Sample({})
+        sample.step, sample.seconds, sample.cpu_seconds = step, self._loop_seconds, self._loop_cpu
+        gpu_use = self._read(sample)
+        self._channel.send({"event": "sample", "sample": vars(sample), **gpu_use})
         self._resumed, self._resumed_cpu = time.monotonic(), _cpu_seconds()
-        live = (sample["malloc_bytes"] or 0) + (sample["pymalloc_bytes"] or 0)
+        live = (sample.malloc_bytes or 0) + (sample.pymalloc_bytes or 0)
         return self._schedule.gap(step, live, self._loop_seconds, self._resumed - paused)
 
-    def _read(self, step: float) -> Dict[str, Any]:
+    def _read(self, sample: "Sample[Any]") -> Dict[str, bool]:
+        """Fills in what only the case's own process can tell, and returns whether it uses its GPU."""
         clear_type_cache()
         before = self._live_bytes()
         # A script that turns the collector off really does keep its garbage.
         collects = gc.isenabled()
         if collects:
             gc.collect()
-        gpu = self._gpu.read() if self._gpu else {}
+        gpu_use = self._gpu.read(sample) if self._gpu else {}
         trimmed = self._malloc.trim()
         malloc, malloc_free = self._malloc.used_and_free()
         pymalloc = self._pymalloc.used()
-        collected = None
+        sample.malloc_bytes, sample.malloc_free_bytes, sample.pymalloc_bytes = malloc, malloc_free, pymalloc
+        sample.python_blocks = sys.getallocatedblocks() or None
+        sample.trimmed_bytes, sample.collected_bytes = trimmed, None
         if collects and before is not None and malloc is not None and pymalloc is not None:
-            collected = max(0, before - malloc - pymalloc)
-        return {
-            "event": "sample",
-            "step": step,
-            "seconds": self._loop_seconds,
-            "cpu_seconds": self._loop_cpu,
-            "malloc_bytes": malloc,
-            "malloc_free_bytes": malloc_free,
-            "pymalloc_bytes": pymalloc,
-            "python_blocks": sys.getallocatedblocks() or None,
-            "collected_bytes": collected,
-            "trimmed_bytes": trimmed,
-            **gpu,
-        }
+            sample.collected_bytes = max(0, before - malloc - pymalloc)
+        return gpu_use
 
     def _live_bytes(self) -> Optional[int]:
         malloc, pymalloc = self._malloc.used_and_free()[0], self._pymalloc.used()

@@ -17,14 +17,15 @@ import time
 from typing import Any, Dict, List, Optional
 
 from . import linux, proctree
-from .driver_witness import DriverWitness
+from .driver_memory import DriverMemory
 from .loop_survey import LoopSurvey
 from .nvml import NvmlError
 from .outbox import LogRelay, Outbox
+from .sample import Sample
 
 STDIN, STDOUT = 0, 1
 LAUNCHER = os.path.join(os.path.dirname(__file__), "launch.py")
-# Memory is polled often enough that a case filling pages at this rate barely passes its limit.
+# CardMemory is polled often enough that a case filling pages at this rate barely passes its limit.
 FASTEST_GROWTH_BYTES_PER_SECOND = 8e9
 SHORTEST_POLL, LONGEST_POLL = 0.005, 0.1
 LONGEST_CLEAN_UP_SECONDS = 10
@@ -59,9 +60,9 @@ class Supervisor:
         self._survey = LoopSurvey()
         self._children_cpu_at_start: Optional[float] = None
 
-    def _open_driver(self, uuid: str) -> Optional[DriverWitness]:
+    def _open_driver(self, uuid: str) -> Optional[DriverMemory]:
         try:
-            return DriverWitness(uuid)
+            return DriverMemory(uuid)
         except NvmlError as error:
             self._log.feed(f"[The driver's figures are missing: {error}]\n".encode())
             return None
@@ -173,26 +174,26 @@ class Supervisor:
             return False
         return bool(chunk)
 
-    def _complete_sample(self, sample: Dict[str, Any]) -> None:
+    def _complete_sample(self, message: Dict[str, Any]) -> None:
+        sample: Sample[Any] = Sample(message["sample"])
         children = [pid for pid in proctree.descendants(os.getpid()) if pid != self._case.pid]
-        sample.update(proctree.snapshot(self._case.pid, children))
+        proctree.read_tree(sample, self._case.pid, children)
         if self._job["gpu"]:
-            self._add_gpu(sample, children)
+            self._add_gpu(sample, children, message["on_gpu"], message["has_context"])
         # The recorder sees a child's CPU time only after waiting for it.
         children_cpu = proctree.cpu_seconds(children)
         if self._children_cpu_at_start is None:
             self._children_cpu_at_start = children_cpu
-        sample["cpu_seconds"] = max(0.0, sample["cpu_seconds"] + children_cpu - self._children_cpu_at_start)
+        sample.cpu_seconds = max(0.0, sample.cpu_seconds + children_cpu - self._children_cpu_at_start)
         # No memory at all means that the case died while it was being read.
-        if sample["anon_bytes"]:
+        if sample.anon_bytes:
             peak = proctree.peak_resident(self._case.pid)
-            self._outbox.send({"event": "sample", "sample": sample, "peak_bytes": peak})
+            self._outbox.send({"event": "sample", "sample": vars(sample), "peak_bytes": peak})
 
-    def _add_gpu(self, sample: Dict[str, Any], children: List[int]) -> None:
-        on_gpu, has_context = sample.pop("on_gpu"), sample.pop("has_context")
+    def _add_gpu(self, sample: "Sample[Any]", children: List[int], on_gpu: bool, has_context: bool) -> None:
         if self._driver:
             self._driver.look_for_children(children)
-            sample.update(self._driver.read([self._case.pid, *children], has_context))
+            self._driver.read(sample, [self._case.pid, *children], has_context)
             on_gpu = on_gpu or self._driver.has_seen_child
         if on_gpu and not self._is_on_gpu:
             self._is_on_gpu = True

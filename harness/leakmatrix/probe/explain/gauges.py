@@ -3,17 +3,19 @@
 import ctypes
 import gc
 import os
+from typing import Any
 
 from .. import proctree
 from ..allocators import Malloc, Pymalloc
-from ..frameworks import AllocatorWitness
+from ..frameworks import AllocatorCounters
+from ..sample import Sample
 
 
 class Gauges:
     def __init__(self, has_gpu: bool) -> None:
         libc = ctypes.CDLL(None)
         self._malloc, self._pymalloc = Malloc(libc), Pymalloc(libc)
-        self._gpu = AllocatorWitness() if has_gpu else None
+        self._gpu = AllocatorCounters() if has_gpu else None
         # The first reading allocates a buffer.
         self.live()
 
@@ -28,7 +30,10 @@ class Gauges:
         return proctree.quick_anonymous(os.getpid())
 
     def gpu(self) -> int:
-        return (self._gpu.read()["gpu_allocator_bytes"] or 0) if self._gpu else 0
+        sample: Sample[Any] = Sample({"gpu_allocator_bytes": None})
+        if self._gpu:
+            self._gpu.read(sample)
+        return sample.gpu_allocator_bytes or 0
 
     def threads(self) -> int:
         return len(os.listdir("/proc/self/task"))

@@ -80,7 +80,7 @@ def _place(trail: List[int], walk: Walk) -> Optional[Place]:
     return place if type(place.name) is str else None
 
 
-class Holder:
+class LiveHolder:
     def __init__(self, path: str, thing: object, owner: object) -> None:
         self.parts: List[Part] = []
         self.contents: Counter[int] = collections.Counter()
@@ -124,16 +124,16 @@ def _address_in(place: Place) -> str:
     return hex(place.address())
 
 
-def find_holders(growth: Growth, walk: Walk, known_keys: Set[str]) -> List[Holder]:
+def find_holders(growth: Growth, walk: Walk, known_keys: Set[str]) -> List[LiveHolder]:
     paths = Paths(walk, known_keys)
-    holders: Dict[str, Holder] = {}
+    holders: Dict[str, LiveHolder] = {}
     for candidate in growth.candidates():
         path = paths.describe(candidate.trail)
         if path not in holders:
             if len(holders) == MOST_HOLDERS:
                 continue
             *above, thing = [None, None] + [walk.things[node] for node in candidate.trail]
-            holders[path] = Holder(path, thing, above[-2] if is_a(above[-1], dict) else above[-1])
+            holders[path] = LiveHolder(path, thing, above[-2] if is_a(above[-1], dict) else above[-1])
         holders[path].parts.append(Part(candidate, growth, walk))
         holders[path].contents += growth.contents(candidate)
     for holder in holders.values():

@@ -9,7 +9,7 @@ from typing import Any, Callable, Dict, Generator, List
 from ..channel import Channel
 from ..sampler import clear_type_cache
 from .gauges import Gauges, collect_garbage
-from .holders import Holder
+from .holders import LiveHolder
 from .reflect import frames_from
 from .release import release
 from .survey import Survey, thaw_and_collect
@@ -23,12 +23,12 @@ ENOUGH_SECONDS, PATIENT_SECONDS, LONGEST_SECONDS = 0.4, 2.0, 20.0
 Course = Generator[float, float, float]
 
 
-class Inspection:
+class Inspector:
     def __init__(self, channel: Channel, job: Dict[str, Any], loop_thread: Callable[[], int]) -> None:
         self._channel, self._job, self._plan, self._loop_thread = channel, job, job["explain"], loop_thread
         self._gauges = Gauges(bool(job["gpu"]))
         self.tracer = Tracer()
-        self._holders: List[Holder] = []
+        self._holders: List[LiveHolder] = []
         self._findings: Dict[str, Any] = {}
 
     def run(self) -> Course:

@@ -10,7 +10,7 @@ from typing import List, Optional
 
 from . import containers
 from .gauges import Gauges, collect_garbage
-from .holders import Holder, Part
+from .holders import LiveHolder, Part
 
 # After this, only what reference counts free is measured.
 COLLECTING_SECONDS = 0.4
@@ -30,7 +30,7 @@ def _let_go(part: Part) -> bool:
     return False
 
 
-def release(holders: List[Holder], gauges: Gauges, gauge: str, share_of_steps: float) -> None:
+def release(holders: List[LiveHolder], gauges: Gauges, gauge: str, share_of_steps: float) -> None:
     """`share_of_steps` of the steps since the first snapshot came before the second."""
     collect_garbage()
     deadline = time.monotonic() + COLLECTING_SECONDS

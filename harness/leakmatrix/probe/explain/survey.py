@@ -11,7 +11,7 @@ from .. import proctree
 from .arrays import without_tensor_overrides
 from .gauges import collect_garbage
 from .growth import Growth
-from .holders import Holder, find_holders
+from .holders import LiveHolder, find_holders
 from .paths import keys_in
 from .pools import LARGEST_BLOCK, PoolCensus, take_pool_census
 from .roots import find_roots
@@ -50,7 +50,7 @@ class Survey:
             walk, lost = self._look()
             self._before, self._lost_before = walk.snapshot, json.dumps(lost)
 
-    def look_again(self) -> Tuple[List[Holder], Dict[str, Any]]:
+    def look_again(self) -> Tuple[List[LiveHolder], Dict[str, Any]]:
         assert self._before is not None
         with _collector_paused(), without_tensor_overrides():
             walk, lost = self._look()

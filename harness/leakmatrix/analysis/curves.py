@@ -1,0 +1,119 @@
+"""Gathers the evidence in one curve, and has it judged."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from leakmatrix.analysis import thresholds
+from leakmatrix.analysis.evidence import CurveEvidence, HostEvidence, SubsetEvidence
+from leakmatrix.analysis.judgement import COUNTED, PRECEDENCE, Context, Judgement, Kind
+from leakmatrix.analysis.outlook import add_outlook
+from leakmatrix.analysis.rules import decide
+from leakmatrix.analysis.series import window_start
+from leakmatrix.analysis.series_evidence import SeriesEvidence
+from leakmatrix.analysis.severity import SeverityScale
+from leakmatrix.analysis.signals import Signal, host_signals, kept_since, signal
+from leakmatrix.analysis.trend import fit_trend
+from leakmatrix.store.curves import Curve, Series, is_known
+
+
+def judge_curve(curve: Curve, context: Context) -> Judgement | None:
+    """Host memory, in a curve of the probe's."""
+    if curve.is_empty:
+        return None
+    whole = judge_signals(curve, partial(host_signals, curve), context, COUNTED)
+    live, resident = signal(curve, "live_bytes").values, signal(curve, "anonymous_memory").values
+    # Each sample collects garbage, which hides growth that the user does see.
+    collected = curve.collected_bytes[len(curve.step) // 2 :]
+    garbage = float(np.nanmax(collected)) if is_known(collected) else 0
+    evidence = HostEvidence(
+        context,
+        last_rise=_last_rise(curve.step, np.maximum(live, resident)),
+        garbage=garbage if garbage >= thresholds.NOTABLE_GARBAGE else None,
+        collector_is_off=not (
+            is_known(collected) or np.isnan(curve.pymalloc_bytes + curve.malloc_bytes).any()
+        ),
+        basis=decide(_subsets(whole, curve, context)),
+    )
+    judgement = decide(evidence)
+    # Memory that is allocated but not yet touched counts as live, and is not resident.
+    widest = live if judgement.source == "live_bytes" else resident
+    return add_outlook(judgement, curve, widest, resident, context.memory)
+
+
+def judge_signals(
+    curve: Curve, signals: Callable[[int], list[Signal]], context: Context, counts: Sequence[Kind] = ()
+) -> Judgement:
+    """`signals` gets the index where warm-up ends."""
+    steps = curve.step
+    seen = partial(CurveEvidence, context, float(steps[-1]), len(steps))
+    start = window_start(steps, thresholds.WINDOW)
+    if start is None or steps[-1] < (
+        thresholds.FEWEST_SECONDS if context.by_time else thresholds.FEWEST_STEPS
+    ):
+        return decide(seen(is_too_short=True))
+    scale = SeverityScale.of(curve, start, context.trickle_line)
+    gravest = _gravest(
+        [decide(SeriesEvidence(each, steps, start, scale, context)) for each in signals(start)]
+    )
+    rates, rising = _count_growth(curve, start, counts)
+    return decide(seen(count_rates=rates, rising_counts=rising, basis=gravest))
+
+
+def _gravest(judgements: list[Judgement]) -> Judgement | None:
+    """Of equals the first wins, unless a later leak is faster than allocator overhead can make it."""
+    best = next(iter(judgements), None)
+    for other in judgements:
+        assert best is not None
+        graver = PRECEDENCE.index(other.verdict) > PRECEDENCE.index(best.verdict)
+        faster = other.verdict == best.verdict == "leak" and (
+            other.rate or 0
+        ) > thresholds.OVERHEAD_FACTOR * (best.rate or 0)
+        best = other if graver or faster else best
+    return best
+
+
+def _count_growth(curve: Curve, start: int, counts: Sequence[Kind]) -> tuple[dict[Kind, float], list[Kind]]:
+    rates, rising = {}, []
+    late = window_start(curve.step, thresholds.LAST_QUARTER) or start
+    for kind in counts:
+        values = getattr(curve, kind)
+        if is_known(values) and np.ptp(values[start:]) != 0:
+            trend = fit_trend(curve.step, values, start, thresholds.SMALLEST_COUNT_GROWTH)
+            if trend.shape == "steady":
+                rates[kind] = trend.rate
+            elif trend.shape != "level" and fit_trend(curve.step, values, late, 0).growth > 0:
+                rising.append(kind)
+    return rates, rising
+
+
+def _subsets(whole: Judgement, curve: Curve, context: Context) -> SubsetEvidence:
+    def unfragmented(start: int) -> list[Signal]:
+        return [each for each in host_signals(curve, start) if each.source != "heap_size"]
+
+    evidence = SubsetEvidence(basis=whole)
+    if whole.verdict == "inconclusive" and context.ends_after_script and len(curve.step) > 2:
+        before = curve.rows(slice(-1))
+        found = judge_signals(before, partial(host_signals, before), context, COUNTED)
+        evidence = replace(evidence, before_ending=replace(found, steps=whole.steps))
+    if whole.source != "heap_size" or whole.is_settled:
+        return evidence
+    heap, middle = signal(curve, "heap_size").values, int(np.searchsorted(curve.step, curve.step[-1] / 2))
+    return replace(
+        evidence,
+        without_fragmentation=judge_signals(curve, unfragmented, context, COUNTED),
+        fragmentation_has_eased=kept_since(heap, middle) < thresholds.EASED_SHARE * kept_since(heap, 1),
+        has_buffer=context.has_buffer,
+    )
+
+
+def _last_rise(steps: Series, values: Series) -> tuple[float, float] | None:
+    if len(steps) < 2:
+        return None
+    before = values[:-1][steps[:-1] >= min(steps[-1] / 2, steps[-2])]
+    rise = float(values[-1] - before.max())
+    return (
+        (rise, float(steps[-2])) if rise >= max(thresholds.NOTABLE_LAST_RISE, float(np.ptp(before))) else None
+    )

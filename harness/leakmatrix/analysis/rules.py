@@ -1,0 +1,166 @@
+"""The rules that give verdicts. Reading down the table, the first rule that holds decides.
+
+A rule says whether memory grows. For growth, `severity.grade` then says whether it is a leak or a trickle.
+"""
+
+from collections.abc import Callable
+from typing import Any, Generic, Literal, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from leakmatrix.analysis.evidence import (
+    BufferEvidence,
+    CellEvidence,
+    CurveEvidence,
+    Evidence,
+    GpuEvidence,
+    HostEvidence,
+    SubsetEvidence,
+    TrialsEvidence,
+)
+from leakmatrix.analysis.judgement import Figures, Judgement
+from leakmatrix.analysis.series_evidence import SeriesEvidence
+from leakmatrix.analysis.severity import grade
+
+Scope = TypeVar("Scope", bound=Evidence)
+
+
+class Rule(Struct, Generic[Scope], frozen=True):
+    # As in summary.json. `output/wording/reasons.py` has its sentence under the same name.
+    name: str
+    scope: type[Scope]
+    # "subset" takes the verdict on the part of the curve that `figures` gives.
+    outcome: Literal["grows", "bounded", "flat", "inconclusive", "subset"]
+    holds: Callable[[Scope], object]
+    figures: Callable[[Scope], Figures | None] = lambda evidence: evidence.figures
+
+
+RULES: list[Rule[Any]] = [
+    # Whatever the host's curve shows, it is not what was asked for.
+    Rule("gpu_unused", CellEvidence, "inconclusive", lambda e: e.missed_its_gpu),
+    # Without a forecast, growth cannot be told from the buffer's own.
+    Rule("buffer_may_be_filling", BufferEvidence, "inconclusive", lambda e: e.may_be_filling),
+    # The small buffers speak for the large one only if the script did the same with both.
+    Rule(
+        "buffer_unlike_small_ones", BufferEvidence, "inconclusive", lambda e: e.stops_when_full and e.surprise
+    ),
+    Rule("buffer_fills", BufferEvidence, "bounded", lambda e: e.stops_when_full, BufferEvidence.filling),
+    # Repeats must bear each other out.
+    Rule("trials_disagree", TrialsEvidence, "inconclusive", lambda e: e.disagree),
+    Rule("trials_rise_on_average", TrialsEvidence, "inconclusive", lambda e: e.flat_but_rising),
+    # With no counter to look inside a pool, only its stairs show growth, and nothing rules growth out.
+    Rule("gpu_unread", GpuEvidence, "inconclusive", lambda e: e.basis is None),
+    Rule(
+        "gpu_shared",
+        GpuEvidence,
+        "inconclusive",
+        lambda e: e.may_be_other_jobs and (e.pool or (e.basis and e.basis.verdict != "flat")),
+    ),
+    Rule("gpu_pool_stairs", GpuEvidence, "grows", lambda e: e.stairs),
+    Rule("gpu_pool_hides_growth", GpuEvidence, "inconclusive", lambda e: e.is_hidden_by_pool),
+    # A leak can begin between the last two samples.
+    Rule(
+        "last_rise",
+        HostEvidence,
+        "inconclusive",
+        lambda e: e.is_settled and e.last_rise and not e.context.ends_after_script,
+    ),
+    # What follows the last step, such as saving a model, is no part of the trend.
+    Rule(
+        "settled_before_ending",
+        SubsetEvidence,
+        "subset",
+        lambda e: e.before_ending and e.before_ending.is_settled,
+        lambda e: e.before_ending,
+    ),
+    # Fragmentation grows without end only between things that are kept. Around a full buffer it stops.
+    Rule(
+        "passing_fragmentation",
+        SubsetEvidence,
+        "subset",
+        lambda e: (e.live_verdict and e.has_buffer) or e.fragmentation_is_creeping,
+        lambda e: e.without_fragmentation,
+    ),
+    Rule(
+        "fragmentation_on_a_plateau",
+        SubsetEvidence,
+        "inconclusive",
+        lambda e: e.live_verdict == "bounded" and not e.figures.count_rates,
+    ),
+    # Swings in a recording's count of blocks can hide a small leak in its heap.
+    Rule(
+        "heap_grows_alone",
+        SubsetEvidence,
+        "subset",
+        lambda e: e.heap_alone and e.heap_alone.surely_grows,
+        lambda e: e.heap_alone,
+    ),
+    # Memory is not all that runs out, and a limit that was reached must be explained.
+    Rule("too_few_samples", CurveEvidence, "inconclusive", lambda e: e.is_too_short),
+    Rule("count_growth", CurveEvidence, "grows", lambda e: e.count_rates, CurveEvidence.count_growth),
+    Rule("count_rising", CurveEvidence, "inconclusive", lambda e: e.is_settled and e.rising_counts),
+    Rule("limit_unexplained", CurveEvidence, "inconclusive", lambda e: e.is_settled and e.context.ran_out),
+    Rule("counts_level", CurveEvidence, "flat", lambda e: e.basis is None),
+    # An array from `numpy.empty` turns resident as it is filled, and then stops.
+    Rule("preallocated", SeriesEvidence, "inconclusive", lambda e: e.rises_fast and e.signal.is_preallocated),
+    # A leak is a grave thing to say of what allocator caches could have done.
+    Rule(
+        "growth_like_noise",
+        SeriesEvidence,
+        "inconclusive",
+        lambda e: e.rises_fast and not (e.surely_grows or e.only_drifts),
+    ),
+    # A jump is over once a level quarter of the steps follows it. Any other could be a first stair.
+    Rule(
+        "lone_jump",
+        SeriesEvidence,
+        "bounded",
+        lambda e: e.jump and e.jump.is_lone and e.is_level,
+        SeriesEvidence.level,
+    ),
+    Rule(
+        "plateau_moved",
+        SeriesEvidence,
+        "bounded",
+        lambda e: e.jump and e.jump.is_drift and e.is_level and e.climb,
+        SeriesEvidence.plateau,
+    ),
+    Rule(
+        "climb_ends_in_jump",
+        SeriesEvidence,
+        "bounded",
+        lambda e: e.jump and e.jump.ends_a_climb and e.late_climb,
+        SeriesEvidence.late_plateau,
+    ),
+    Rule("unsettled_jump", SeriesEvidence, "inconclusive", lambda e: e.jump),
+    # A buffer that has filled matters more than a trickle on top of it.
+    Rule(
+        "plateau",
+        SeriesEvidence,
+        "bounded",
+        lambda e: (e.only_drifts if e.rises_fast else e.creeps or e.is_level) and e.climb,
+        SeriesEvidence.plateau,
+    ),
+    Rule("steady_growth", SeriesEvidence, "grows", lambda e: e.surely_grows, SeriesEvidence.growth),
+    Rule("slow_creep", SeriesEvidence, "grows", lambda e: e.creeps, SeriesEvidence.growth),
+    Rule("level", SeriesEvidence, "flat", lambda e: e.only_drifts or e.is_level, SeriesEvidence.level),
+    Rule("late_plateau", SeriesEvidence, "bounded", lambda e: e.late_climb, SeriesEvidence.late_plateau),
+    # A cache that is filling, or a leak that has just begun.
+    Rule("slowing", SeriesEvidence, "inconclusive", lambda e: e.trend.shape == "slowing"),
+    Rule("uneven", SeriesEvidence, "inconclusive", lambda e: True),
+]
+# Claims that an open question cannot carry.
+UNDECIDED: dict[str, Any] = {"kinds": [], "surely_grows": False, "plateau": None, "exhaustion": None}
+
+
+def decide(evidence: Evidence) -> Judgement:
+    rule = next((rule for rule in RULES if isinstance(evidence, rule.scope) and rule.holds(evidence)), None)
+    figures = rule.figures(evidence) if rule else evidence.figures
+    assert figures is not None
+    # Figures that come from a narrower judgement bring its verdict and its rule.
+    fields: dict[str, Any] = asdict(figures) | {"evidence": evidence} | ({"rule": rule.name} if rule else {})
+    if rule and rule.outcome != "subset":
+        fields["verdict"] = grade(figures) if rule.outcome == "grows" else rule.outcome
+        fields |= UNDECIDED if rule.outcome == "inconclusive" else {}
+    return Judgement(**fields)

@@ -1,0 +1,47 @@
+"""How much growth matters. That is a separate decision from whether there is any."""
+
+from typing import Literal, Self
+
+import numpy as np
+from msgspec import Struct
+
+from leakmatrix.analysis import thresholds
+from leakmatrix.analysis.judgement import Figures, Verdict
+from leakmatrix.spec import TrickleLine
+from leakmatrix.store.curves import Curve
+
+Clock = Literal["cpu", "wall", "assumed"]
+
+
+class SeverityScale(Struct, frozen=True):
+    """The trickle line, for a loop of this speed."""
+
+    line: TrickleLine
+    seconds_per_step: float
+    clock: Clock
+
+    @classmethod
+    def of(cls, curve: Curve, start: int, line: TrickleLine) -> Self:
+        clocks: dict[Clock, float] = {
+            "cpu": curve.cpu_seconds[-1] - curve.cpu_seconds[start],
+            "wall": curve.seconds[-1] - curve.seconds[start],
+        }
+        for clock, seconds in clocks.items():
+            if np.isfinite(seconds):
+                return cls(line, float(seconds / (curve.step[-1] - curve.step[start])), clock)
+        return cls(line, thresholds.ASSUMED_SECONDS / float(curve.step[-1]), "assumed")
+
+    def per_hour(self, rate: float) -> float:
+        return rate * 3600 / max(self.seconds_per_step, 1e-9)
+
+    def severity(self, rate: float) -> float:
+        """1 on the trickle line."""
+        per_step, per_hour = self.line.bytes_per_step, self.line.bytes_per_cpu_hour
+        return max(rate / max(per_step, 1), self.per_hour(rate) / max(per_hour, 1))
+
+    def is_negligible(self, rate: float) -> bool:
+        return self.severity(rate) < 1
+
+
+def grade(growth: Figures) -> Verdict:
+    return "trickle" if growth.severity < 1 else "leak"

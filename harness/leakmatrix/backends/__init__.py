@@ -1,1 +1,0 @@
-"""Backends: the places where the probe can run a trial."""

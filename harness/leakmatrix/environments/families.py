@@ -1,0 +1,57 @@
+"""Frameworks that are published under several names, or use GPUs. Any other package needs no entry."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+from packaging.version import Version
+
+from leakmatrix.environments.cuda_builds import JAX_BUILDS, TENSORFLOW_BUILDS, TORCH_BUILDS, CudaBuild
+
+
+class Family(Struct, frozen=True):
+    package: str
+    shorthand: str | None = None
+    nightly: str | None = None
+    # For each distribution, the one that holds the same release without GPU support.
+    cpu_builds: Mapping[str, str] = {}
+    # The first that covers a release applies. A release with none brings its own CUDA.
+    cuda_builds: tuple[CudaBuild, ...] = ()
+    # Modules that import this framework for a script.
+    front_ends: tuple[str, ...] = ()
+    # What some releases import without asking for it.
+    undeclared: tuple[str, ...] = ()
+    variables: Mapping[str, str] = {}
+
+    @property
+    def distributions(self) -> list[str]:
+        nightly = [self.nightly] if self.nightly else []
+        gpu_builds = [build.distribution for build in self.cuda_builds if build.distribution]
+        return [self.package, *nightly, *self.cpu_builds.values(), *gpu_builds]
+
+    def cuda_build(self, version: Version) -> CudaBuild | None:
+        return next((build for build in self.cuda_builds if build.covers(version)), None)
+
+
+TENSORFLOW = Family(
+    package="tensorflow",
+    shorthand="tf",
+    nightly="tf-nightly",
+    cpu_builds={"tensorflow": "tensorflow-cpu", "tf-nightly": "tf-nightly-cpu"},
+    cuda_builds=TENSORFLOW_BUILDS,
+    front_ends=("keras", "tf_keras"),
+    # Keras 3 would otherwise follow ~/.keras/keras.json to a backend that is not installed.
+    variables={"KERAS_BACKEND": "tensorflow"},
+)
+TORCH = Family("torch", shorthand="torch", cuda_builds=TORCH_BUILDS, undeclared=("numpy", "setuptools"))
+FAMILIES = (TENSORFLOW, TORCH, Family("jax", cuda_builds=JAX_BUILDS))
+# ML-Agents is only a short name here. The framework beneath it is one of the above.
+SHORTHANDS = {family.shorthand: family for family in (TENSORFLOW, TORCH, Family("mlagents", "mlagents"))}
+
+
+def family_of(distribution: str) -> Family:
+    return next((family for family in FAMILIES if distribution in family.distributions), Family(distribution))
+
+
+def installed_version(package: str, installed: Mapping[str, str]) -> str | None:
+    """The version of `package` in an environment, under whichever name it was installed."""
+    return next((installed[name] for name in family_of(package).distributions if name in installed), None)

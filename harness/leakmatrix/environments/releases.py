@@ -1,0 +1,180 @@
+"""Chooses a target's release, the date to resolve it at, and the Pythons to try."""
+
+import difflib
+import functools
+import itertools
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta
+
+from msgspec import Struct
+from packaging import tags
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import Version
+from pypi_simple import DistributionPackage
+
+from leakmatrix.environments.cuda_builds import CudaBuild
+from leakmatrix.environments.families import family_of
+from leakmatrix.environments.host import platform_name
+from leakmatrix.environments.index import Releases
+from leakmatrix.environments.targets import OLDEST_PYTHON, Adjustments, PackageTarget
+from leakmatrix.errors import InputError
+
+# Long enough for companion packages, such as an estimator or a plugin, to have been uploaded.
+SETTLING_TIME = timedelta(days=7)
+# A new Python's first months see few wheels for a release's dependencies.
+PYTHON_MATURITY = timedelta(days=270)
+IRREGULAR_PYTHON_RELEASES = {6: date(2016, 12, 23), 7: date(2018, 6, 27)}
+
+
+class Release(Struct, frozen=True):
+    distribution: str
+    version: Version
+    released: date | None
+    as_of: date | None
+    pythons: list[str]
+    cuda: CudaBuild | None
+
+
+def choose_release(
+    target: PackageTarget, adjustments: Adjustments, list_releases: Callable[[str], Releases]
+) -> Release:
+    distribution = target.distribution
+    releases = list_releases(distribution)
+    version = _choose_version(target, releases, adjustments.as_of)
+    files = releases[version]
+    family = family_of(distribution)
+    cuda = family.cuda_build(version) if adjustments.gpu else None
+    if adjustments.gpu and distribution in family.cpu_builds.values():
+        raise InputError(f"{distribution} has no GPU support. Name {family.package}, or leave out --gpu.")
+    if cuda and cuda.distribution and distribution == family.package:
+        distribution, files = cuda.distribution, list_releases(cuda.distribution).get(version, [])
+    elif not adjustments.gpu and (cpu_build := family.cpu_builds.get(distribution)):
+        cpu_files = list_releases(cpu_build).get(version, [])
+        if any(_fits(file, adjustments.python) for file in cpu_files):
+            distribution, files = cpu_build, cpu_files
+
+    usable = [file for file in files if _fits(file, None)]
+    if not usable:
+        raise InputError(
+            f"{distribution} {version} has no wheel for Python 3.6 or later on {platform_name()}. "
+            "Choose another version, or build it yourself and give that interpreter to --on."
+        )
+    released = _first_upload(usable)
+    as_of = adjustments.as_of or (released and _own_date(released, adjustments, list_releases))
+    if released and as_of and as_of < released:
+        raise InputError(f"{distribution} {version} came out on {released}. Give --as-of that day or later.")
+    pythons = _rank_pythons(usable, as_of)
+    # A high patch number stands for the line's newest.
+    pythons.sort(key=lambda python: f"{python}.99" not in SpecifierSet(adjustments.wanted_python))
+    if adjustments.python:
+        wanted = [file for file in usable if _fits(file, adjustments.python)]
+        if not wanted:
+            raise InputError(
+                f"{distribution} {version} has no wheel for Python {adjustments.python}. "
+                f"Give --python one of {', '.join(sorted(pythons, key=Version))}, or leave it out."
+            )
+        # Wheels for a new Python are sometimes added months after a release.
+        if as_of and not adjustments.as_of:
+            as_of = max(as_of, _first_upload(wanted) or as_of)
+        pythons = [adjustments.python]
+    return Release(distribution, version, released, as_of, pythons, cuda)
+
+
+def why_not_installable(files: list[DistributionPackage], adjustments: Adjustments) -> str:
+    """Empty where nothing is known to stand in the way."""
+    usable = [file for file in files if _fits(file, adjustments.python)]
+    if not usable:
+        return (
+            f"no wheel for Python {adjustments.python}" if adjustments.python else "no wheel for this machine"
+        )
+    released = _first_upload(usable)
+    return "newer than --as-of" if adjustments.as_of and released and released > adjustments.as_of else ""
+
+
+def _own_date(released: date, adjustments: Adjustments, list_releases: Callable[[str], Releases]) -> date:
+    """Shortly after the release, or after an extra requirement could first be met if that is later."""
+    days = [released]
+    for requirement in map(Requirement, adjustments.requirements):
+        releases = list_releases(canonicalize_name(requirement.name))
+        uploads = (_first_upload(releases[version]) for version in requirement.specifier.filter(releases))
+        days.append(min(filter(None, uploads), default=released))
+    return min(max(days) + SETTLING_TIME, _today())
+
+
+def _today() -> date:
+    return datetime.now(UTC).date()
+
+
+def _first_upload(files: list[DistributionPackage]) -> date | None:
+    return min((file.upload_time.astimezone(UTC).date() for file in files if file.upload_time), default=None)
+
+
+def _choose_version(target: PackageTarget, releases: Releases, as_of: date | None) -> Version:
+    if not releases:
+        raise InputError(f"The package index has no project named {target.distribution}. Check the spelling.")
+    specifier = SpecifierSet(target.specifier)
+    allowed = sorted(specifier.filter(releases), reverse=True)
+    if not allowed:
+        wanted = target.specifier.lstrip("=").removesuffix(".*")
+        known = [str(version) for version in sorted(SpecifierSet().filter(releases))]
+        nearby = sorted({*difflib.get_close_matches(wanted, known), known[-1]}, key=Version)
+        raise InputError(f"{target.distribution} has no release {wanted}. Try one of {', '.join(nearby)}.")
+
+    def shortcomings(version: Version) -> tuple[bool, bool, bool]:
+        files = releases[version]
+        return (
+            as_of is not None and (_first_upload(files) or as_of) > as_of,
+            all(file.is_yanked for file in files),
+            not any(_fits(file, None) for file in files),
+        )
+
+    flawless = (version for version in allowed if not any(shortcomings(version)))
+    return next(flawless, None) or min(allowed, key=shortcomings)
+
+
+def _python_release(minor: int) -> date:
+    """From 3.8 on, one comes out every October."""
+    return IRREGULAR_PYTHON_RELEASES.get(minor) or date(2011 + minor, 10, 7)
+
+
+def _released_pythons() -> list[int]:
+    return list(
+        itertools.takewhile(
+            lambda minor: _python_release(minor) <= _today(), itertools.count(OLDEST_PYTHON[1])
+        )
+    )
+
+
+@functools.cache
+def _supported_tags(minor: int) -> frozenset[tags.Tag]:
+    abi = f"cp3{minor}m" if minor < 8 else f"cp3{minor}"
+    native = tags.cpython_tags((3, minor), abis=[abi])
+    return frozenset([*native, *tags.compatible_tags((3, minor), interpreter=f"cp3{minor}")])
+
+
+def _fits(file: DistributionPackage, python: str | None) -> bool:
+    """Whether it is a wheel for this machine and that Python, or for any Python if none is named."""
+    try:
+        wheel_tags = parse_wheel_filename(file.filename)[3]
+    except InvalidWheelFilename:
+        return False
+    try:
+        requires_python = SpecifierSet(file.requires_python or "")
+    except InvalidSpecifier:
+        requires_python = SpecifierSet()
+    # A high patch number stands for the line's newest, which is what gets installed.
+    return any(
+        not wheel_tags.isdisjoint(_supported_tags(minor)) and f"3.{minor}.99" in requires_python
+        for minor in ([Version(python).minor] if python else _released_pythons())
+    )
+
+
+def _rank_pythons(files: list[DistributionPackage], as_of: date | None) -> list[str]:
+    """The newest that was well established on that day comes first, then the nearest to it."""
+    day = as_of or _today()
+    in_time = [file for file in files if (_first_upload([file]) or day) <= day]
+    minors = [minor for minor in _released_pythons() if any(_fits(file, f"3.{minor}") for file in in_time)]
+    established = [minor for minor in minors if _python_release(minor) + PYTHON_MATURITY <= day]
+    return [f"3.{minor}" for minor in [*reversed(established), *minors[len(established) :]]]

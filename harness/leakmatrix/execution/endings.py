@@ -1,0 +1,88 @@
+"""How a trial's process ended, as a status and in words."""
+
+import re
+import signal
+
+from leakmatrix.execution.runner import Event, Job
+from leakmatrix.store.records import Container, Status
+from leakmatrix.units import format_limit
+
+# As Python, NumPy and PyTorch report it.
+REFUSED_ALLOCATION = re.compile(
+    r"^(_Array)?MemoryError:|DefaultCPUAllocator: (can't allocate|not enough) memory"
+)
+
+
+def ran_out_of_gpu_memory(ending: Event | None) -> bool:
+    match ending:
+        case {"ending": "exited", "error": {"out_of_gpu_memory": True}}:
+            return True
+    return False
+
+
+def describe_ending(
+    ending: Event | None, job: Job, sampled: bool, container: Container | None
+) -> tuple[Status, str | None]:
+    def before_the_loop(advice: str) -> str:
+        return "." if sampled else f" before the loop began. {advice}."
+
+    match ending:
+        case None:
+            return "crashed", "The supervisor was killed or could not start. See the log."
+        case {"ending": "lost"}:
+            return "crashed", ending["detail"]
+        case {"ending": "memory_limit"}:
+            limit = format_limit(job.memory_limit)
+            return (
+                "memory_limit",
+                f"It reached the memory limit of {limit}{before_the_loop('Raise --memory-limit')}",
+            )
+        case {"ending": "timeout"}:
+            advice = before_the_loop("Raise --timeout, or try --by-time")
+            return "timeout", f"It reached the timeout of {job.timeout:g} s{advice}"
+        case {"ending": "stopped"}:
+            return "skipped", "It was interrupted."
+        case {"ending": "exited", "error": {"message": str(message), "type": str(name)}} if (
+            REFUSED_ALLOCATION.search(f"{name}: {message}")
+        ):
+            return (
+                "memory_limit",
+                f"It asked for more memory than the machine gives{before_the_loop('See the log')}",
+            )
+    if ran_out_of_gpu_memory(ending):
+        return "memory_limit", f"It ran out of GPU memory{before_the_loop('Use a card with more free')}"
+    # A script that has run its steps is ended by a signal, which is no crash.
+    if ending["ending"] != "enough" and (crash := _describe_crash(ending, container)):
+        return "crashed", crash
+    return "ok", None if sampled else _why_no_samples(job)
+
+
+def _why_no_samples(job: Job) -> str:
+    if job.function:
+        return f"{job.function} was never called in the main process. Check --step."
+    if job.loop_line is None:
+        return "The script ended before the first sample."
+    return f"The loop on line {job.loop_line} never ran in the main process. Choose another with --loop."
+
+
+def _describe_crash(ending: Event, container: Container | None) -> str | None:
+    match ending:
+        case {"error": {"is_about_step": True, "message": message}}:
+            return f"--step cannot be followed: {message}. Name another function."
+        case {"error": {"type": name, "message": message}}:
+            return f"The script raised {name}: {message}".rstrip(":. ") + f". {_advice(name, container)}"
+        case {"exit_code": int(code)} if code < 0:
+            return f"The script was ended by signal {-code} ({signal.strsignal(-code)}). See the log."
+        case {"exit_code": int(code)} if code > 0:
+            return f"The script exited with status {code}. See the log."
+    return None
+
+
+def _advice(error: str, container: Container | None) -> str:
+    if error == "ModuleNotFoundError":
+        return f"Add its package with --with{', or your own module with --include' if container else ''}."
+    if container and error == "FileNotFoundError":
+        return "Copy your files into the container with --include."
+    if container and not container.network and error in ("URLError", "gaierror", "ConnectionError"):
+        return "A container has no network without --network."
+    return "See the log."

@@ -1,0 +1,94 @@
+"""Checks a guessed loop against what a trial did. Measuring the wrong loop gives a wrong verdict."""
+
+from msgspec import Struct
+
+from leakmatrix.cases.loop_ranking import FEWEST_USEFUL_PASSES, Role
+from leakmatrix.cases.stepping import Stepping, StepPlan
+from leakmatrix.store.records import Status
+from leakmatrix.units import KIB, MIB, format_bytes
+
+# Other work takes over if it ran this many times longer, and long enough to tell.
+LONGER = 3
+TELLING_SECONDS = 0.1
+TELLING_SECONDS_AFTER_LOOPS = 0.25
+# Time takes over from a loop that does work only where there is enough of it to judge.
+SECONDS_TO_JUDGE = 2
+# A later loop also takes over if it gained the first of these, and the guess less than the second.
+NOTABLE_GAIN, NO_GAIN = 4 * MIB, 256 * KIB
+
+
+class LoopActivity(Struct, frozen=True):
+    status: Status
+    # None if the loop never began.
+    steps: float | None
+    was_shortened: bool
+    # Bytes that the second half of the steps added.
+    gain: float
+    # By each outermost loop's line, in the order in which they began.
+    loop_seconds: dict[int, float]
+    loop_gains: dict[int, int]
+    seconds_after_loops: float
+
+
+def better_guess(plan: StepPlan, tried: Stepping, seen: LoopActivity) -> tuple[Stepping, str] | None:
+    """Something better to measure, and why."""
+    if not plan.is_guess or tried.loop_line is None or seen.status in ("crashed", "skipped"):
+        return None
+    loop = f"the loop on line {tried.loop_line}"
+    own = seen.loop_seconds.get(tried.outer_line or 0, 0)
+    others = {line: seconds for line, seconds in seen.loop_seconds.items() if line != tried.outer_line}
+    working = {line: seconds for line, seconds in others.items() if plan.choices[line].role == Role.WORK}
+    busiest = max(working, key=working.__getitem__, default=None)
+
+    if seen.steps is None:
+        why = f"{loop} did not run in the main process"
+        if busiest:
+            return plan.choices[busiest].stepping, why
+        return (Stepping(), why) if seen.status == "ok" or seen.loop_seconds else None
+    if seen.was_shortened:
+        return None
+    if busiest and working[busiest] > max(LONGER * own, TELLING_SECONDS):
+        return plan.choices[busiest].stepping, f"{loop} took little of the time"
+    if seen.steps < FEWEST_USEFUL_PASSES:
+        is_long = own + sum(others.values()) + seen.seconds_after_loops > SECONDS_TO_JUDGE
+        if tried.inner or (is_long and seen.status != "memory_limit"):
+            return tried.inner or Stepping(), f"{loop} made too few passes"
+    choice = plan.choices.get(tried.outer_line or 0)
+    is_outlasted = seen.seconds_after_loops > max(LONGER * own, TELLING_SECONDS_AFTER_LOOPS)
+    if choice and choice.role != Role.WORK and is_outlasted:
+        return plan.unreached or Stepping(), f"{loop} only prepares the work"
+    later = _later_loop_that_grows(plan, tried, seen)
+    return (plan.choices[later].stepping, f"it keeps memory and {loop} does not") if later else None
+
+
+def _later_loop_that_grows(plan: StepPlan, tried: Stepping, seen: LoopActivity) -> int | None:
+    """Such as an evaluation after training. What an earlier loop gains is usually set-up."""
+    lines = list(seen.loop_gains)
+    if seen.gain > NO_GAIN or tried.outer_line not in lines:
+        return None
+    for line in lines[lines.index(tried.outer_line) + 1 :]:
+        choice = plan.choices[line]
+        if choice.role == Role.WORK and not choice.collects and seen.loop_gains[line] > NOTABLE_GAIN:
+            return line
+    return None
+
+
+def note_on_choice(plan: StepPlan, kept: Stepping, seen: LoopActivity) -> str | None:
+    """What a user should know to judge a first guess that stood."""
+    if kept.loop_line is None:
+        return "the script has no loop to follow" if plan.is_guess else None
+    notes = []
+    if kept.outer_line not in (None, kept.loop_line):
+        notes.append(f"the loop around it, on line {kept.outer_line}, makes few passes")
+    if others := sorted(seen.loop_seconds.keys() - {kept.outer_line}):
+        notes = notes or ["it seems to do the work"]
+        notes.append(f"--loop can choose {' or '.join(_describe(line, seen) for line in others)} instead")
+    if (choice := plan.choices.get(kept.outer_line or 0)) and choice.collects and seen.gain > NO_GAIN:
+        notes = notes or ["no other runs"]
+        notes.append("it collects something for later, so its growth may be intended")
+    return "; ".join(notes) or None
+
+
+def _describe(line: int, seen: LoopActivity) -> str:
+    gain = seen.loop_gains.get(line, 0)
+    return f"line {line}" + (f" (which kept at least {format_bytes(gain)})" if gain > NOTABLE_GAIN else "")

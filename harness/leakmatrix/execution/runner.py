@@ -1,0 +1,114 @@
+"""What a runner gives the probe, and gets back from it."""
+
+import json
+import os
+import threading
+from collections.abc import Generator, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from leakmatrix.store.files import to_json
+from leakmatrix.store.inspection import Gauge
+from leakmatrix.store.records import MEMORY_VARIABLES, Container, Environment, Host
+
+PROBE = Path(__file__).parents[1] / "probe"
+STOP_CHECK_SECONDS = 0.1
+
+Event = dict[str, Any]
+Events = Generator[Event, None, None]
+
+
+class InspectionPlan(Struct, frozen=True):
+    # The steps of the two looks at the heap, the step at which tracing must end, and the shortest wait.
+    first: float
+    last: float
+    end: float
+    tick: float
+    gauge: Gauge
+    # The budget of each look.
+    seconds: float
+    # For each line, the first line of its statement; negative where that is a whole inner loop.
+    statements: list[int]
+
+
+class Job(Struct, frozen=True):
+    path: str
+    source: str
+    # With neither a loop nor a function, samples are taken by time.
+    loop_line: int | None
+    max_steps: int | None
+    memory_limit: int
+    timeout: float
+    # The UUID of the one card that the case may see.
+    gpu: str | None = None
+    has_own_cgroup: bool = False
+    function: str | None = None
+    # A `break` would not end the work, so the process is ended at `max_steps`.
+    is_nested: bool = False
+    # How often the loop will repeat, if its text says so.
+    expected_steps: int = 0
+    timed_loops: tuple[int, ...] = ()
+    arguments: tuple[str, ...] = ()
+    is_notebook: bool = False
+    differs_from_file: bool = False
+    environ: Mapping[str, str] = {}
+    explain: InspectionPlan | None = None
+
+    def as_line(self) -> bytes:
+        return to_json(self).encode() + b"\n"
+
+    def variables(self) -> dict[str, str]:
+        variables = {
+            **self.environ,
+            "CUDA_VISIBLE_DEVICES": self.gpu or "-1",
+            "PYTHONUNBUFFERED": "1",
+            "PYTHONFAULTHANDLER": "1",
+        }
+        if self.gpu:
+            # Both frameworks would take most of the card at once, and the driver would see no growth.
+            variables |= {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        return variables
+
+
+def portable_variables() -> dict[str, str]:
+    """The user's memory settings, for a container or a worker. A preloaded library would not be there."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if MEMORY_VARIABLES.fullmatch(name) and name != "LD_PRELOAD"
+    }
+
+
+class EventReader:
+    """Turns the supervisor's output, in chunks of any size, into events."""
+
+    def __init__(self) -> None:
+        self._unread = b""
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        *lines, self._unread = (self._unread + chunk).split(b"\n")
+        # An interpreter's start-up files may print lines of their own.
+        return [json.loads(line) for line in lines if line.startswith(b'{"event"')]
+
+
+class RunnerInfo(Struct, frozen=True):
+    """What a run records about the place where a target's trials ran."""
+
+    backend: str
+    environment: Environment
+    lock: str
+    host: Host
+    variables: Mapping[str, str]
+    container: Container | None = None
+
+
+class Runner(Protocol):
+    """One target, ready to run on one backend."""
+
+    @property
+    def info(self) -> RunnerInfo: ...
+
+    def run_probe(self, job: Job, stop: threading.Event) -> Events:
+        """The supervisor's events. If it is itself killed, they may end without an `exit`."""

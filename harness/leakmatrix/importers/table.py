@@ -1,0 +1,149 @@
+"""From text to named columns of cells, each cell with its line."""
+
+import io
+import itertools
+import re
+from functools import cached_property
+from typing import Self
+
+import numpy
+import pandas
+from msgspec import Struct
+from msgspec.structs import replace
+from pandas import DataFrame, Series
+
+from leakmatrix.errors import InputError
+from leakmatrix.importers.header import COMMENT, Header, Separator, find_header
+from leakmatrix.units import count
+
+MISSING = ["", "-", "--", "\u2013", "\u2014", "?", "#N/A", "<NA>", "NaN", "None", "NaT"] + [
+    spelled for word in ("na", "n/a", "nan", "null", "none") for spelled in (word, word.upper())
+]
+# Spreadsheets mark a number as text with these.
+PADDING = " \t'=\""
+# Lines made only of these are empty rows or rules.
+FILLING = ' \t,;|"-=+:'
+WRAPPED_CELL = re.compile(r'"(?<![^,;\t\n]")(?:[^"\n]|"")*+\n(?:[^"]|""){0,500}+"(?=[,;\t\n])')
+SUMMARY_LABEL = re.compile(r"(grand |sub)?total|sum|mean|average|avg|median|min|max", re.IGNORECASE)
+FRACTION = re.compile(r"[.,]\d*+$")
+LONGEST_FOOTER = 30
+
+
+class Column(Struct, frozen=True, dict=True):
+    name: str
+    # Indexed by line, with NaN for an empty cell.
+    raw: "Series[str]"
+
+    @cached_property
+    def cells(self) -> "Series[str]":
+        """Those that hold something."""
+        cells = self.raw.dropna()
+        joined = "".join(cells.tolist())
+        if any(character in joined for character in PADDING):
+            cells = cells.str.strip(PADDING)
+        return cells[~cells.isin(MISSING)]
+
+    def refuse(self, is_wrong: "Series[bool]", problem: str) -> None:
+        if is_wrong.any():
+            line = is_wrong.index[is_wrong][0]
+            cell = self.cells.loc[line]
+            raise InputError(f"line {line} has {quoted(cell)} under {quoted(self.name)}, {problem}")
+
+
+class Table(Struct, frozen=True, dict=True):
+    names: list[str]
+    rows: DataFrame
+    separator: Separator
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return [Column(name, self.rows[position]) for position, name in enumerate(self.names)]
+
+    def without_footer(self, axis: Column, notes: list[str]) -> Self:
+        """Totals and notes at the end are left out."""
+
+        def is_footer(line: int) -> bool:
+            filled = [cell for cell in self.rows.loc[[line]].to_numpy()[0] if isinstance(cell, str)]
+            numbers = sum(bool(re.search(r"\d", cell)) for cell in filled)
+            has_position = re.search(r"\d", str(axis.raw[line]))
+            return numbers < 2 or not has_position or bool(SUMMARY_LABEL.fullmatch(filled[0].strip(" :")))
+
+        footer = list(itertools.takewhile(is_footer, self.rows.index[::-1][:LONGEST_FOOTER]))
+        if len(footer) in (0, len(self.rows)):
+            return self
+        notes.append(f"Left out {count(len(footer), 'row')} without a reading, from line {footer[-1]} on.")
+        return replace(self, rows=self.rows.iloc[: -len(footer)])
+
+    def refuse_shifted_rows(self) -> None:
+        is_shifted = self.rows.iloc[:, len(self.names) :].notna().any(axis="columns")
+        if self.separator.gap:
+            # With blanks between cells, nothing shows which one a short row lacks.
+            is_shifted |= self.rows[len(self.names) - 1].isna()
+        if is_shifted.any():
+            raise InputError(
+                f"line {is_shifted.idxmax()} does not have the header's {count(len(self.names), 'cell')}. "
+                "Quote any cell that holds the separator, and write NA for a missing value."
+            )
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 40 else f"{text[:40]}...")
+
+
+def read_table(text: str, notes: list[str]) -> Table:
+    lines = _numbered_lines(text)
+    header = find_header(list(itertools.islice(lines.values(), 1000)))
+    rows = _rows(lines, header)
+    if text.rstrip(" \t")[-1] != "\n" and _ends_half_written(rows, header.separator):
+        notes.append(f"Left out line {rows.popitem()[0]}, which looks half-written.")
+    return Table(header.names, split_rows(rows, header.separator, len(header.names)), header.separator)
+
+
+def split_rows(rows: dict[int, str], separator: Separator, least_width: int) -> DataFrame:
+    lines = list(map(separator.delimit, rows.values()) if separator.gap else rows.values())
+    widths = [line.count(separator.character) + 1 for line in lines]
+    width = max(least_width, *widths)
+    # Every row is padded to the widest, which must not multiply the work.
+    if width > 10_000 or width * len(lines) > 10 * sum(widths) + 1_000_000:
+        raise InputError(f"it is {width:,} cells wide in places. Keep only the step and memory columns.")
+    try:
+        cells = pandas.read_csv(
+            # The first row sets the width.
+            io.StringIO("\n".join([separator.character * (width - 1) + "-", *lines, ""])),
+            sep=separator.character,
+            names=range(width),
+            dtype=object,
+            keep_default_na=False,
+            na_values=[""],
+            skipinitialspace=True,
+            skip_blank_lines=False,
+        )
+        return cells.iloc[1:].set_axis(numpy.fromiter(rows, int))
+    except ValueError as error:
+        line = next((number for number, row in rows.items() if row.count('"') % 2), min(rows))
+        raise InputError(f"a quote on line {line} is not closed. Close it or remove it.") from error
+
+
+def _numbered_lines(text: str) -> dict[int, str]:
+    """Those that hold something. A quoted cell that runs over several is put on one."""
+    lines = WRAPPED_CELL.sub(lambda cell: cell[0].replace("\n", "\r"), text).split("\n")
+    numbers = itertools.accumulate((line.count("\r") + 1 for line in lines), initial=1)
+    return {
+        number: line.replace("\r", " ")
+        for number, line in zip(numbers, lines, strict=False)
+        if line.strip(FILLING)
+    }
+
+
+def _rows(lines: dict[int, str], header: Header) -> dict[int, str]:
+    # Long listings repeat their header.
+    heading = set(itertools.islice(lines.values(), header.position, header.first_row))
+    below = itertools.islice(lines.items(), header.first_row, None)
+    return {number: line for number, line in below if line not in heading and not COMMENT.match(line)}
+
+
+def _ends_half_written(rows: dict[int, str], separator: Separator) -> bool:
+    """Many whole files lack the last line end too, so the line must also be shorter than those before it."""
+    ending = list(itertools.islice(reversed(rows.values()), 6))
+    last, *before = [(len(cells), len(FRACTION.sub("", cells[-1]))) for cells in map(separator.split, ending)]
+    return bool(before) and (last < min(before) or ending[0].count('"') % 2 == 1)

@@ -1,0 +1,1 @@
+"""Investigations, each of which measures many cells and chooses the next by what it has seen."""

@@ -1,1 +1,0 @@
-"""The matrix: plans the cells of a run and measures them."""

@@ -1,0 +1,1 @@
+"""What a run shows: its summary, its report and its bundle."""

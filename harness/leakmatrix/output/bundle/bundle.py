@@ -1,0 +1,86 @@
+"""Every file of a bundle, and what its author should know before posting it."""
+
+from collections.abc import Callable, Collection, Iterator
+
+from msgspec import Struct
+
+from leakmatrix.analysis.runs import judge_run
+from leakmatrix.cases.traits import traits_of
+from leakmatrix.output.bundle.body import write_body
+from leakmatrix.output.bundle.forms import Form, form_for
+from leakmatrix.output.bundle.picture import draw_picture
+from leakmatrix.output.bundle.rebuilding import portable_lock, write_dockerfile
+from leakmatrix.output.bundle.repro import Repro, write_repro
+from leakmatrix.output.bundle.tables import write_curves
+from leakmatrix.output.bundle.topic import Topic, choose_topic
+from leakmatrix.output.html.page import render_page
+from leakmatrix.output.redaction.redactor import Redactor
+from leakmatrix.output.redaction.runs import PublicView
+from leakmatrix.output.summary import summarise, summary_text
+from leakmatrix.store.records import StoredCell, StoredRun
+from leakmatrix.units import few
+
+
+class Bundle(Struct, frozen=True):
+    # With the names as they are, for the author's own terminal.
+    topic: Topic
+    form: Form
+    files: dict[str, bytes]
+    warnings: list[str]
+
+
+def make_bundle(
+    run: StoredRun,
+    case: str | None,
+    variant: str | None,
+    form: Form | None,
+    kept: Collection[str],
+    newest_release: Callable[[str | None], str | None],
+) -> Bundle:
+    chosen = choose_topic(judge_run(run), case, variant)
+    own = Topic(chosen.run, chosen.suspect, newest_release(chosen.suspect.package))
+    view = PublicView(run, kept)
+    public = Topic.of(view.run(own.run), view.label(own.suspect.record.variant), own.newest)
+    form = form or form_for(own.suspect)
+    subject, repro = public.suspect.cell.stored, write_repro(public.suspect.cell)
+    cells = [*public.run.cells, *public.run.crossed]
+    texts = {
+        "issue.md": write_body(public, repro, form),
+        "report.html": render_page(public.run, public.newest, subject.record.variant),
+        "summary.json": summary_text(summarise(public.run)),
+        **write_curves(cells),
+    }
+    for stored in (cell.stored for cell in cells):
+        if stored.record.environment and stored.lock is not None:
+            texts[f"locks/{stored.record.environment.lock_hash}.txt"] = portable_lock(stored.lock)
+    if subject.source:
+        texts["repro.py"] = repro.text
+    if subject.lock is not None:
+        texts["requirements.txt"] = portable_lock(subject.lock)
+    if subject.source and subject.lock is not None:
+        texts["Dockerfile"] = write_dockerfile(subject)
+    files = {name: text.encode(errors="replace") for name, text in texts.items()}
+    warnings = list(_about_repro(own.suspect.cell.stored, subject, repro, view.redactor))
+    return Bundle(own, form, files | {"curves.png": draw_picture(public)}, warnings)
+
+
+def _about_repro(own: StoredCell, public: StoredCell, repro: Repro, redactor: Redactor) -> Iterator[str]:
+    if not own.source or own.lock is None:
+        yield "The run has lost its script or its lock, so the bundle cannot be run. Measure again."
+        return
+    pairs = zip(own.source.split("\n"), public.source.split("\n"), strict=False)
+    if changed := [str(repro.line_of(number)) for number, (old, new) in enumerate(pairs, 1) if old != new]:
+        yield (
+            f"Private text was replaced in repro.py, on line {few(changed, 8)}. Check that it still runs; "
+            "--keep WORD leaves a user or host name as it is."
+        )
+    if (own.record.arguments, own.record.environ) != (public.record.arguments, public.record.environ):
+        yield "Private text was replaced in the arguments or variables that repro.py sets."
+    if names := redactor.names_in(public.source):
+        yield f"A name in the script's code holds {few(names)}. It was left, so that the script runs."
+    if modules := own.record.local_modules:
+        yield f"The script imports {few(modules)} from beside it. Copy that into the bundle."
+    if variables := [name for name in traits_of(own.source).variables_read if name not in own.record.environ]:
+        yield f"The script reads {few(variables)} from the environment. Set what it needs in repro.py."
+    if not repro.is_a_script:
+        yield "repro.py does not compile. If it awaits at its top level, wrap that in asyncio.run()."

@@ -1,0 +1,120 @@
+"""`repro.py`: the script as it was measured, with a meter put in and our metadata taken out."""
+
+import ast
+import itertools
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from msgspec import Struct
+
+from leakmatrix.analysis.cells import JudgedCell
+from leakmatrix.cases.imports import parse_or_empty
+from leakmatrix.output.bundle.meter import write_meter
+
+CODING = re.compile(r"^(\s*#.*?coding[:=]\s*)[-\w.]+")
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+class Repro(Struct, frozen=True):
+    text: str
+    # For each line of the script, where it now stands.
+    numbers: list[int]
+
+    def line_of(self, number: int) -> int:
+        return self.numbers[min(number, len(self.numbers)) - 1]
+
+    @property
+    def is_a_script(self) -> bool:
+        """A notebook's `await` outside a function is not."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                compile(self.text, "repro.py", "exec", dont_inherit=True)
+        except (SyntaxError, ValueError, RecursionError):
+            return False
+        return True
+
+
+def write_repro(cell: JudgedCell) -> Repro:
+    record, source = cell.stored.record, cell.stored.source
+    tree, lines = parse_or_empty(source), [f"{line}\n" for line in source.rstrip("\n").split("\n")]
+    name = next(name for name in (f"print_growth{'_' * n}" for n in itertools.count()) if name not in source)
+    # What goes above each line.
+    added = [""] * len(lines)
+    module, _, qualname = (record.function or "").partition(":")
+    is_own = module in ("__main__", PurePath(record.words[0]).stem)
+    if is_own:
+        bodies = [node.body[_has_docstring(node) :] or node.body for node in _definitions(tree, qualname)]
+    else:
+        loops = (node for node in ast.walk(tree) if isinstance(node, ast.For | ast.AsyncFor | ast.While))
+        bodies = [loop.body for loop in loops if loop.lineno == record.loop_line and not module]
+    for statement, *_ in bodies:
+        index = _first_line(statement) - 1
+        # The parser counts columns in UTF-8 bytes.
+        before = lines[index].encode()[: statement.col_offset].decode()
+        if before.strip():
+            lines[index] = f"{before}{name}(); {lines[index][len(before) :]}"
+        else:
+            added[index] += f"{before}{name}()\n"
+
+    opening, wraps = _opening(tree), bool(module) and not is_own
+    if wraps:
+        # No sooner than the script imports it, which may be after setting variables.
+        index = max(opening, _first_import(tree, module.partition(".")[0]))
+        added[index] = f"{name}_at_each_call({module!a}, {qualname!a})\n{added[index]}"
+    added[opening] = write_meter(cell, name, is_hooked=wraps or bool(bodies), wraps=wraps) + added[opening]
+    lines[:2] = [CODING.sub(r"\1utf-8", line) for line in lines[:2]]
+    _remove_our_metadata(lines)
+    pieces = [above + line for above, line in zip(added, lines, strict=True)]
+    return Repro("".join(pieces), list(itertools.accumulate(piece.count("\n") for piece in pieces)))
+
+
+def _has_docstring(node: ast.Module | ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    return ast.get_docstring(node) is not None
+
+
+def _first_line(statement: ast.stmt) -> int:
+    return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+
+
+def _definitions(node: ast.AST, qualname: str) -> Iterator[ast.FunctionDef | ast.AsyncFunctionDef]:
+    head, _, rest = qualname.partition(".")
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, DEFINITIONS):
+            yield from [child] if child.name == qualname else []
+        elif isinstance(child, ast.ClassDef):
+            yield from _definitions(child, rest) if child.name == head else []
+        elif not isinstance(child, ast.expr):
+            yield from _definitions(child, qualname)
+
+
+def _opening(tree: ast.Module) -> int:
+    """The index of the first line that code may be put above."""
+    for statement in tree.body[_has_docstring(tree) :]:
+        if not (isinstance(statement, ast.ImportFrom) and statement.module == "__future__"):
+            return _first_line(statement) - 1
+    return 0
+
+
+def _first_import(tree: ast.Module, package: str) -> int:
+    """The index of the line that imports it at the top level, or else of the last such import."""
+    imports = [
+        node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom) and not node.col_offset
+    ]
+    for node in imports:
+        names = [getattr(node, "module", None) or alias.name for alias in node.names]
+        if node is imports[-1] or any(name.partition(".")[0] == package for name in names):
+            return node.lineno - 1
+    return 0
+
+
+def _remove_our_metadata(lines: list[str]) -> None:
+    is_in_block = is_ours = False
+    for index, line in enumerate(map(str.rstrip, lines)):
+        is_in_block = line == "# /// script" or (is_in_block and line != "# ///")
+        if line.startswith("# [") or not is_in_block:
+            is_ours = is_in_block and line.startswith("# [tool.leakmatrix")
+        if is_ours:
+            lines[index] = ""
+            lines[index - 1] = "" if lines[index - 1].rstrip() == "#" else lines[index - 1]

@@ -1,0 +1,63 @@
+"""Finds passwords and tokens, by their shape or by what they are called."""
+
+import functools
+import re
+from collections.abc import Iterator
+
+from leakmatrix.store.secrets import HIDDEN, LIKELY, SURE
+
+# These name a secret only where its value looks random.
+POSSIBLE = r"key|auth|[_-]pat"
+NAME = rf"(?:(?P<sure>{SURE})|(?P<likely>{LIKELY})|(?P<possible>{POSSIBLE}))"
+# A tokenizer's `pad_token="<pad>"` is no secret.
+QUOTED = r"[bru]?(?:\"{3}|'{3}|['\"])(?![<\[])(?P<secret>[^'\"\\\n]{4,500})['\"]"
+ANYWHERE = (
+    # A password may hold a slash, but a port is no password.
+    r"://(?P<secret>[^/\s'\"]{1,500}|[^/\s'\":]{1,100}:(?!\d+/)[^\s'\"]{1,400})@(?![^\s'\"/]*@)",
+    r"(?i)[?&](?:key|sig|auth|[\w-]{0,30}(?:signature|token|secret|password|key))=(?P<secret>[^&\s'\"]+)",
+    r"(?i)\b(?:bearer|authorization['\"]?[:=] ?['\"]?(?:basic|token)) +(?P<secret>[\w.~+/=-]{12,})",
+    r"(?<![\w-])(?P<secret>gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|hf_[A-Za-z0-9]{20,}"
+    r"|sk-[\w-]{20,}|pypi-[\w-]{20,}|xox[a-z]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}"
+    r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?P<secret>(?:[\w+/=\s:,]|\\n|-(?!-))+)",
+    rf"(?i){NAME}(?:['\"]\]?)?(?:: str)? {{0,20}}[:=] {{0,20}}(?:\(\s{{0,80}})?{QUOTED}",
+    rf"(?i)auth(?: ?= ?)?\(['\"][\w@.-]*['\"], ?{QUOTED}",
+    rf"(?i)(?:get|getenv|setdefault|putenv)\(['\"]\w{{0,40}}{NAME}['\"], ?(?:default=)?{QUOTED}",
+    rf"(?i)--[\w-]{{0,30}}{NAME}['\"],[^()]{{0,200}}?default={QUOTED}",
+    rf"(?i)--[\w-]{{0,30}}{NAME}[= ](?![<\[{{-])(?P<secret>[^\s'\"\\]{{4,500}})",
+)
+# In code, what follows the sign would be an expression.
+OUTSIDE_CODE = (rf"(?i){NAME} ?[:=] ?(?![<\[{{'\"])(?P<secret>[^\s'\",;&()\\]{{6,500}})(?![^\s'\",;&)])",)
+ORDINARY = re.compile(r"[\d.]{1,7}|[A-Za-z]{1,5}")
+# Long, with letters and digits, and no path.
+RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z]{2})(?:[A-Za-z0-9+=]{10,}|[\w+=-]{32,})")
+
+
+@functools.cache
+def _patterns(is_code: bool) -> list[re.Pattern[str]]:
+    return [re.compile(pattern) for pattern in ANYWHERE + (() if is_code else OUTSIDE_CODE)]
+
+
+def _is_secret(match: re.Match[str]) -> bool:
+    groups = match.groupdict()
+    if groups.get("possible"):
+        return bool(RANDOM.fullmatch(match["secret"]))
+    return not (groups.get("likely") and ORDINARY.fullmatch(match["secret"]))
+
+
+def find_secrets(text: str, *, is_code: bool) -> Iterator[str]:
+    for pattern in _patterns(is_code):
+        for match in filter(_is_secret, pattern.finditer(text)):
+            yield match["secret"].split(":", 1)[-1] if match[0].startswith("://") else match["secret"]
+
+
+def without_secrets(text: str, *, is_code: bool) -> str:
+    def hide(match: re.Match[str]) -> str:
+        first, last = match.span("secret")
+        # Lines keep their numbers.
+        stand_in = HIDDEN + "\n" * match["secret"].count("\n") if _is_secret(match) else match["secret"]
+        return text[match.start() : first] + stand_in + text[last : match.end()]
+
+    for pattern in _patterns(is_code):
+        text = pattern.sub(hide, text)
+    return text

@@ -1,0 +1,77 @@
+"""The commands that a report offers."""
+
+import shlex
+from collections.abc import Collection, Iterable, Sequence
+
+from leakmatrix.store.records import Cell, History
+
+# They tie a run to one release.
+DATING = ("--python", "--as-of")
+
+
+def _without(options: Collection[str], words: Sequence[str]) -> list[str]:
+    dropped = {place for index, word in enumerate(words) if word in options for place in (index, index + 1)}
+    return [word for index, word in enumerate(words) if index not in dropped]
+
+
+def _command(name: str, words: Iterable[str], arguments: Sequence[str]) -> str:
+    return shlex.join(["leakmatrix", name, *words, *(["--", *arguments] if arguments else [])])
+
+
+def _each(option: str, values: Iterable[str]) -> list[str]:
+    return [word for value in dict.fromkeys(values) for word in (option, value)]
+
+
+def _variants(records: Iterable[Cell]) -> list[str]:
+    words = _each("--variant", (record.variant for record in records))
+    return [] if words == ["--variant", "default"] else words
+
+
+def given_target(record: Cell) -> str:
+    """As it was typed, even where a comparison has renamed it."""
+    return record.words[2]
+
+
+def _pinned_target(record: Cell) -> str:
+    target = given_target(record)
+    is_moving = target.endswith("-latest") and record.environment and record.environment.as_of
+    return f"{target.removesuffix('latest')}{record.version}" if is_moving else target
+
+
+def run_command(record: Cell, *extra: str) -> str:
+    words = _without(DATING, record.words) if "--on" in extra else record.words
+    return _command("run", [*words, *extra], record.arguments)
+
+
+def history_command(record: Cell, package: str, specifier: str) -> str:
+    case, *options = _without(["--on", *DATING], record.words)
+    return _command("history", [case, "--package", package, "--range", specifier, *options], record.arguments)
+
+
+def commands_for(records: Iterable[Cell], history: History | None) -> list[str]:
+    """As few as measure all these cells of one case again."""
+    groups: dict[tuple[tuple[str, ...], ...], list[Cell]] = {}
+    for record in records:
+        shared = _without(["--on", "--variant"], record.words)
+        groups.setdefault((tuple(shared), tuple(record.arguments)), []).append(record)
+    commands = []
+    for ((case, *options), arguments), group in groups.items():
+        if history:
+            where = ["--package", history.package, *(["--range", history.range] if history.range else [])]
+        else:
+            where = _each("--on", map(_pinned_target, group))
+        words = [case, *where, *_variants(group), *options]
+        commands.append(_command("history" if history else "run", words, arguments))
+    return commands
+
+
+def runs_from_copy(record: Cell) -> bool:
+    """A variant, a notebook or a built-in case is run from its copy in the run's folder."""
+    return not record.words[0].endswith(".py") or bool(record.overrides)
+
+
+def memray_command(record: Cell) -> str:
+    script = f"RUN/cells/{record.id}/script.py" if runs_from_copy(record) else record.words[0]
+    variables = [f"{name}={shlex.quote(value)}" for name, value in record.environ.items()]
+    record_it = shlex.join(["memray", "run", "--native", "-o", "leak.bin", script, *record.arguments])
+    return " ".join(["PYTHONMALLOC=malloc", *variables, record_it, "&& memray flamegraph --leaks leak.bin"])

@@ -1,0 +1,229 @@
+"""What holds a cell's memory, in sentences for the terminal and the page, and as JSON."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from msgspec import Struct, to_builtins
+
+from leakmatrix.analysis.cells import JudgedCell
+from leakmatrix.analysis.explanation import Explanation, Holder
+from leakmatrix.analysis.statements import Statement
+from leakmatrix.output.wording.axis import Axis
+from leakmatrix.output.wording.commands import memray_command, run_command, runs_from_copy
+from leakmatrix.output.wording.remedies import remedy
+from leakmatrix.store.inspection import Adder, TypeGain
+from leakmatrix.units import format_bytes, listed
+
+NOTABLE_SHARE = 0.1
+LONGEST_STATEMENT = 80
+HOLDER_FIELDS = ("path", "container", "keys", "cap", "contents", "lines")
+REMAINDERS = {
+    "native": "native",
+    "children": "in child processes, which are not inspected",
+    "fragmentation": "fragmentation, between things that are kept",
+    "gpu": "GPU memory that no Python object owns",
+    "count": "in bare threads or descriptors",
+    "unknown": "not accounted for",
+}
+
+
+class Point(Struct, frozen=True):
+    text: str
+    details: list[str] = []
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 or share == 0 else "under 1%"
+
+
+def _number(count: float) -> str:
+    return f"{float(f'{count:.2g}'):,.10g}"
+
+
+class Account(Struct, frozen=True):
+    """Backticks mark code."""
+
+    cell: JudgedCell
+    explanation: Explanation
+    # Where a line has moved to, if the reader sees another listing of the script.
+    renumber: Callable[[int], int] = int
+    # The command names a file that a bundle lacks.
+    offers_memray: bool = True
+
+    def _rate(self, rate: float) -> str:
+        window = self.explanation.window
+        amount = f"{rate:.2g} {window.gauge}" if window.counts else format_bytes(rate)
+        return f"{amount} a {Axis.of(self.cell).unit}"
+
+    def _line(self, number: int) -> str:
+        text = "".join(self.cell.stored.source.split("\n")[number - 1 : number]).strip().replace("`", "'")
+        shown = text[:LONGEST_STATEMENT] + "…" * (len(text) > LONGEST_STATEMENT)
+        return f"line {self.renumber(number)} (`{shown}`)"
+
+    @property
+    def headline(self) -> str:
+        explanation = self.explanation
+        shares = [
+            (explanation.unreferenced_share, "in objects that nothing refers to"),
+            (explanation.scattered_share, "in Python objects that are spread over many places"),
+            (explanation.remaining_share, REMAINDERS[explanation.remainder]),
+        ]
+        parts = [
+            f"{_percent(share)} is {where}" for share, where in sorted(shares, reverse=True) if share >= 0.02
+        ]
+        if explanation.holders:
+            first, *others = explanation.holders
+            held = f"`{first.found.path}` holds {_percent(first.share)} of the growth"
+            if others:
+                parts.insert(0, f"{_percent(explanation.held_share - first.share)} is in other holders")
+            return "; ".join([held, listed(parts)] if parts else [held]) + "."
+        if explanation.remainder != "children" and not explanation.has_recurred:
+            return "No holder was found, because the growth did not recur in the inspected trial."
+        is_sure = explanation.remainder != "unknown" and not explanation.scattered_share
+        return f"{'No Python holder' if is_sure else 'No holder was found'}: {listed(parts)}."
+
+    @property
+    def points(self) -> list[Point]:
+        return [*map(self._holder, self.explanation.holders), *self._rest()]
+
+    def _holder(self, holder: Holder) -> Point:
+        found = holder.found
+        what = found.container + (f" with {found.keys} keys" if found.keys else "")
+        what += f", capped at {found.cap:,} items" if found.cap else ""
+        what += ", replaced by a larger one" if found.is_replaced else ""
+        gains = self._rate(holder.rate)
+        gains += (
+            f" in {_number(holder.items_rate)} item{'s' * (_number(holder.items_rate) != '1')}"
+            if holder.items_rate
+            else ""
+        )
+        gains += f", {format_bytes(holder.gpu_rate)} of it on the GPU" if holder.gpu_rate else ""
+        details = [f"Added to at {self._adder(adder)}." for adder in found.lines]
+        if holder.is_shared:
+            details.append("Emptying it alone frees little: something else holds the same objects.")
+        if fix := remedy(holder):
+            details.append(fix)
+        return Point(f"`{found.path}` ({what}): {_percent(holder.share)}, {gains}.", details)
+
+    def _adder(self, adder: Adder) -> str:
+        if adder.module == "__main__":
+            return self._line(adder.line)
+        caller = f", under {self._line(adder.script_line)}" if adder.script_line else ""
+        return f"line {adder.line} of `{adder.module}`, in `{adder.function}`{caller}"
+
+    def _types(self, entries: Sequence[TypeGain]) -> list[str]:
+        steps = self.explanation.steps
+        return [
+            f"`{entry.name}`{'' if entry.device == 'cpu' else f' on {entry.device}'}: "
+            f"{_number(max(entry.objects, 0) / steps)} and {self._rate(entry.size / steps)}"
+            for entry in entries
+        ]
+
+    def _statement(self, statement: Statement) -> str:
+        return f"{', calling '.join(map(self._line, statement.lines))}: {_percent(min(statement.gain, 1))}"
+
+    def _rest(self) -> Iterator[Point]:
+        explanation, inspection = self.explanation, self.explanation.inspection
+        if explanation.unreferenced:
+            cause = (
+                "The script has turned the garbage collector off, so cycles are never freed."
+                if inspection.collector_is_off
+                else "That points at a reference-count bug in an extension, or at a reference that it hides "
+                "from the collector."
+            )
+            yield Point(f"Nothing in sight refers to these. {cause}", self._types(explanation.unreferenced))
+        if {entry.name for entry in explanation.types} - {entry.name for entry in explanation.unreferenced}:
+            yield Point("Types that grow, in objects and bytes:", self._types(explanation.types))
+        is_located = explanation.held_share > 1 - NOTABLE_SHARE and explanation.holders[0].found.lines
+        if not is_located and explanation.remainder != "children":
+            if explanation.statements:
+                yield Point("It grows during:", list(map(self._statement, explanation.statements)))
+            elif explanation.has_recurred:
+                yield Point("The statement during which it grows could not be told.")
+            if self.wants_memray and self.offers_memray:
+                command = memray_command(self.cell.stored.record)
+                where = ", where RUN is the run's folder" * runs_from_copy(self.cell.stored.record)
+                yield Point(
+                    f"To go deeper, with memray installed beside the same packages{where}: `{command}`"
+                )
+        if not inspection.is_whole:
+            yield Point("The heap was too large to walk whole within --memory-limit and --timeout.")
+        if not inspection.is_finished:
+            yield Point("The inspection was cut short, so native memory behind the holders is not counted.")
+
+    @property
+    def wants_memray(self) -> bool:
+        explanation = self.explanation
+        return explanation.remainder == "native" and 1 - explanation.held_share >= NOTABLE_SHARE
+
+    @property
+    def footnote(self) -> str:
+        inspection = self.explanation.inspection
+        return f"From a separate trial, over {Axis.of(self.cell).between(inspection.first, inspection.last)}."
+
+    def holders_summary(self) -> list[dict[str, Any]]:
+        counts = self.explanation.window.counts
+        return [
+            {
+                **{name: to_builtins(getattr(holder.found, name)) for name in HOLDER_FIELDS},
+                "share": round(holder.share, 4),
+                "bytes_per_step": None if counts else round(holder.rate, 2),
+                "gpu_bytes_per_step": round(holder.gpu_rate, 2),
+                "items_per_step": holder.items_rate and round(holder.items_rate, 4),
+                "bytes_when_full": holder.size_when_full and round(holder.size_when_full),
+                "shared": holder.is_shared,
+                "fix": remedy(holder),
+            }
+            for holder in self.explanation.holders
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        explanation = self.explanation
+
+        def per_step(entries: Sequence[TypeGain]) -> list[dict[str, Any]]:
+            return [
+                {
+                    "type": entry.name,
+                    "device": entry.device,
+                    "objects_per_step": round(entry.objects / explanation.steps, 4),
+                    "bytes_per_step": round(entry.size / explanation.steps, 2),
+                }
+                for entry in entries
+            ]
+
+        return {
+            "finding": self.headline,
+            "complete": explanation.inspection.is_whole and explanation.inspection.is_finished,
+            "steps": [explanation.inspection.first, explanation.inspection.last],
+            "held_share": round(explanation.held_share, 4),
+            "unreferenced_share": round(explanation.unreferenced_share, 4),
+            "scattered_share": round(explanation.scattered_share, 4),
+            "remaining_share": round(explanation.remaining_share, 4),
+            "remainder": explanation.remainder,
+            "types": per_step(explanation.types),
+            "unreferenced": per_step(explanation.unreferenced),
+            "statements": [
+                {"lines": list(statement.lines), "share": round(min(statement.gain, 1), 4)}
+                for statement in explanation.statements
+            ],
+            "memray": memray_command(self.cell.stored.record) if self.wants_memray else None,
+        }
+
+
+def account(cell: JudgedCell) -> Account | None:
+    return Account(cell, cell.explanation) if cell.explanation else None
+
+
+def why_unexplained(cell: JudgedCell) -> str | None:
+    """The inspection's failure, or for a leak the command that would inspect it."""
+    record = cell.stored.record
+    if cell.explanation or record.crossing:
+        return None
+    if trial := record.inspected:
+        why = trial.detail or "The script ended before the steps that were to be inspected, or see its log."
+        return f"The inspection, trial {trial.number}, found nothing. {why}"
+    return (
+        f"To see what holds the memory: `{run_command(record, '--explain')}`"
+        if cell.leaks and cell.window
+        else None
+    )

@@ -1,0 +1,341 @@
+"""The reason for a verdict, in words: a sentence for each rule, and what else the evidence shows.
+
+Evidence holds no text. Names and error messages come from the cell's record, which is redacted beforehand.
+"""
+
+from msgspec import Struct
+
+from leakmatrix.analysis import thresholds
+from leakmatrix.analysis.cells import JudgedCell
+from leakmatrix.analysis.evidence import (
+    BufferEvidence,
+    CellEvidence,
+    CurveEvidence,
+    GpuEvidence,
+    HostEvidence,
+    SubsetEvidence,
+    TrialsEvidence,
+)
+from leakmatrix.analysis.judgement import Context, Figures, Judgement, Kind, Source
+from leakmatrix.analysis.series_evidence import Climb, SeriesEvidence
+from leakmatrix.output.wording.axis import Axis
+from leakmatrix.output.wording.forecasts import cap_name, describe_caps, describe_forecast
+from leakmatrix.output.wording.steps import describe_step
+from leakmatrix.store.records import StoredCell
+from leakmatrix.units import count, format_bytes, format_estimate, format_limit, listed
+
+COUNT_NAMES: dict[Kind, str] = {"threads": "Threads", "fds": "Open descriptors"}
+SOURCE_NAMES: dict[Source, str] = {
+    "live_bytes": "Live memory",
+    "anonymous_memory": "The process tree's anonymous memory",
+    "resident_memory": "Resident memory",
+    "heap_size": "The heap, with its fragmentation,",
+    "gpu_allocator": "GPU memory in the framework's allocator",
+    "gpu_process": "GPU memory by the driver, per process,",
+    "gpu_device": "GPU memory by the driver, device-wide,",
+    "gpu_memory": "GPU memory",
+}
+AN_HOUR = {"cpu": "a CPU-hour", "wall": "an hour", "assumed": "an hour if the recording took a minute"}
+MORE_MEMORY = {"host": "Raise --memory-limit", "gpu": "Use a card with more memory"}
+SURPRISES = {
+    "held_more": "it held more than a full buffer would",
+    "grew_faster": "it grew faster in its later steps",
+    "worked_harder": "its later steps did far more work",
+}
+
+
+def describe_cell(cell: JudgedCell, *, with_step: bool = True) -> str:
+    """How it ended, where that was not well, and then what its samples show."""
+    record = cell.stored.record
+    is_step_a_surprise = record.step_note or record.is_by_time
+    return _joined(
+        record.ending()[1],
+        "Some of its samples are lost." if cell.stored.has_lost_samples else None,
+        Reasons(Axis.of(cell), cell.stored).of(cell.judgement),
+        describe_caps(cell),
+        describe_step(record, cell.stored.source) if with_step and is_step_a_surprise else None,
+    )
+
+
+def _joined(*sentences: str | None) -> str:
+    return " ".join(dict.fromkeys(filter(None, sentences)))
+
+
+class Reasons(Struct, frozen=True):
+    """Each rule has the method of its name."""
+
+    axis: Axis
+    # None for a recording.
+    cell: StoredCell | None = None
+
+    def of(self, judgement: Judgement | None) -> str:
+        if judgement is None:
+            return ""
+        evidence, basis = judgement.evidence, judgement.evidence.basis
+        stands = basis is not None and basis.rule == judgement.rule
+        reason: str = self.of(basis) if stands else getattr(self, judgement.rule)(evidence)
+        match evidence:
+            case CellEvidence():
+                return _joined(reason, self.of(evidence.other))
+            case BufferEvidence():
+                return self._with_buffer(reason, evidence, stands)
+            case TrialsEvidence():
+                return self._with_trials(reason, evidence, judgement) if stands else reason
+            case HostEvidence():
+                return _joined(reason, *self._about_host(evidence, judgement))
+            case SubsetEvidence():
+                return _joined(reason, self._exhaustion(judgement), self._about_parts(evidence, judgement))
+        return _joined(reason, self._exhaustion(judgement))
+
+    # The rules, in the order of their table
+
+    def gpu_unused(self, _: CellEvidence) -> str:
+        return (
+            "The script was given a GPU but was never seen to use it. "
+            "Move its work there, or leave out --gpu."
+        )
+
+    def buffer_may_be_filling(self, e: BufferEvidence) -> str:
+        return (
+            f"Memory grows by {format_bytes(e.figures.rate or 0)} a {self.axis.unit}, which may be "
+            "the buffer filling. Run more steps, which allows larger capacities, to settle it."
+        )
+
+    def buffer_unlike_small_ones(self, e: BufferEvidence) -> str:
+        assert e.forecast is not None
+        return (
+            f"{self._tried(e)}, growth stops. But at {e.forecast.capacity:,}, {SURPRISES[e.surprise or '']}. "
+            "If the script learns only from a fuller buffer, lower that threshold or run it for longer. "
+            "If its steps grow longer, as episodes do, give --loop the inner loop."
+        )
+
+    def buffer_fills(self, e: BufferEvidence) -> str:
+        unseen = self._unseen(e.figures, e.figures.rate or 0)
+        return f"{self._tried(e)}, growth stops once the buffer is full; {unseen}."
+
+    def trials_disagree(self, e: TrialsEvidence) -> str:
+        return f"The trials disagree ({self._verdicts(e)}). Run more steps to settle it."
+
+    def trials_rise_on_average(self, e: TrialsEvidence) -> str:
+        return f"The trials ({self._verdicts(e)}) rise on average. Run more steps to settle it."
+
+    def gpu_unread(self, _: GpuEvidence) -> str:
+        return "Neither the framework nor the driver gave a figure for GPU memory."
+
+    def gpu_shared(self, _: GpuEvidence) -> str:
+        return (
+            "The driver's figure for GPU memory is device-wide, and other jobs may have been on the card. "
+            "Use an idle card, or --backend local, to settle it."
+        )
+
+    def gpu_pool_stairs(self, e: GpuEvidence) -> str:
+        assert e.pool is not None
+        assert e.stairs is not None
+        return (
+            f"{SOURCE_NAMES[e.pool.source]} climbs in stairs that are used up at "
+            f"{format_bytes(e.stairs.rate)} a {self.axis.unit}, "
+            f"over {self.axis.between(e.stairs.first_step, e.stairs.last_step)}; the pool hides what follows."
+        )
+
+    def gpu_pool_hides_growth(self, e: GpuEvidence) -> str:
+        assert e.pool is not None
+        unseen = format_bytes(float(e.pool.values.max()) / e.steps)
+        return (
+            f"{SOURCE_NAMES[e.pool.source]} shows no steady growth, but the framework has no counter, "
+            f"and its pool could hide up to {unseen} a {self.axis.unit}. "
+            "More steps lower that; a release with a counter, such as tf-2.4, settles it."
+        )
+
+    def last_rise(self, e: HostEvidence) -> str:
+        return f"{self._rise(e)}, too late to tell a jump from a leak. Run more steps to settle it."
+
+    def settled_before_ending(self, e: SubsetEvidence) -> str:
+        return self.of(e.before_ending)
+
+    def passing_fragmentation(self, e: SubsetEvidence) -> str:
+        return self.of(e.without_fragmentation)
+
+    def fragmentation_on_a_plateau(self, e: SubsetEvidence) -> str:
+        return (
+            f"{self.of(e.without_fragmentation)} Fragmentation still grows, as it can for a long while in a "
+            "full buffer. Run more steps, or name the buffer's cap with --capacity, to settle it."
+        )
+
+    def heap_grows_alone(self, e: SubsetEvidence) -> str:
+        return self.of(e.heap_alone)
+
+    def too_few_samples(self, e: CurveEvidence) -> str:
+        seen = f"{count(e.samples, 'sample')} over {self.axis.length(e.steps)}"
+        return f"There is too little to show a trend: {seen}. {self._more(e.context)} to settle it."
+
+    def count_growth(self, e: CurveEvidence) -> str:
+        return _joined(
+            self.of(e.basis) if e.basis and e.basis.verdict == "leak" else None,
+            *(
+                f"{COUNT_NAMES[kind]} grow steadily, by {rate:.3g} a {self.axis.unit}."
+                for kind, rate in e.count_rates.items()
+            ),
+        )
+
+    def count_rising(self, e: CurveEvidence) -> str:
+        return (
+            f"{COUNT_NAMES[e.rising_counts[0]]} rose, but not steadily. {self._more(e.context)} to settle it."
+        )
+
+    def limit_unexplained(self, e: CurveEvidence) -> str:
+        return (
+            f"The samples up to {self.axis.at(e.steps)} do not show what reached the memory limit. "
+            f"{self._more(e.context)} to see it."
+        )
+
+    def counts_level(self, _: CurveEvidence) -> str:
+        return "No count grows steadily."
+
+    def preallocated(self, e: SeriesEvidence) -> str:
+        return self._undecided(e, "grows, but only into memory that was allocated at the start")
+
+    def growth_like_noise(self, e: SeriesEvidence) -> str:
+        return self._undecided(e, "grew, but noise or allocator caches could explain it")
+
+    def lone_jump(self, e: SeriesEvidence) -> str:
+        return self._settled(e, f"{self._jumped(e)}, and held until {self.axis.at(e.trend.last_step)}")
+
+    def plateau_moved(self, e: SeriesEvidence) -> str:
+        return self.plateau(e)
+
+    def climb_ends_in_jump(self, e: SeriesEvidence) -> str:
+        return self.late_plateau(e)
+
+    def unsettled_jump(self, e: SeriesEvidence) -> str:
+        return self._undecided(e, self._jumped(e))
+
+    def plateau(self, e: SeriesEvidence) -> str:
+        return self._climbed(e, e.climb)
+
+    def steady_growth(self, e: SeriesEvidence) -> str:
+        trend, per_hour = e.trend, e.scale.per_hour
+        pace = "steadily" if trend.shape == "steady" else "a little more slowly now"
+        hourly = format_estimate(
+            per_hour(trend.rate), (per_hour(trend.interval[0]), per_hour(trend.interval[1]))
+        )
+        is_near = 1 / thresholds.NEAR_THE_LINE < e.scale.severity(trend.rate) < thresholds.NEAR_THE_LINE
+        return (
+            f"{SOURCE_NAMES[e.signal.source]} grows {pace}, by {format_estimate(trend.rate, trend.interval)} "
+            f"a {self.axis.unit} over {self.axis.between(trend.first_step, trend.last_step)}, "
+            f"which is {hourly} {AN_HOUR[e.scale.clock]}"
+            f"{' and near the line between a trickle and a leak' * is_near}."
+        )
+
+    def slow_creep(self, e: SeriesEvidence) -> str:
+        return self.steady_growth(e)
+
+    def level(self, e: SeriesEvidence) -> str:
+        window = self.axis.between(e.trend.first_step, e.trend.last_step)
+        return self._settled(e, f"shows no steady growth over {window}")
+
+    def late_plateau(self, e: SeriesEvidence) -> str:
+        return self._climbed(e, e.late_climb)
+
+    def slowing(self, e: SeriesEvidence) -> str:
+        return self._undecided(e, "is growing, but more slowly")
+
+    def uneven(self, e: SeriesEvidence) -> str:
+        return self._undecided(e, "rose unevenly")
+
+    # Parts of those sentences
+
+    def _more(self, context: Context) -> str:
+        usual = "Run it for longer" if self.axis.by_time else "Run more steps"
+        return MORE_MEMORY[context.ran_out] if context.ran_out else usual
+
+    def _undecided(self, e: SeriesEvidence, what: str) -> str:
+        more = f"{self._more(e.context)} (at least {self.axis.length(4 * e.steps[-1])})"
+        return f"{SOURCE_NAMES[e.signal.source]} {what}. {more} to settle it."
+
+    def _unseen(self, figures: Figures, at_least: float = 0) -> str:
+        rate = format_bytes(max(figures.smallest_rate or 0, at_least, 1))
+        return f"under {rate} a {self.axis.unit} could go unseen"
+
+    def _settled(self, e: SeriesEvidence, what: str, after: Climb | None = None) -> str:
+        return f"{SOURCE_NAMES[e.signal.source]} {what}; {self._unseen(e.level(after))}."
+
+    def _climbed(self, e: SeriesEvidence, climb: Climb | None) -> str:
+        assert climb is not None
+        grew = f"grew by {format_bytes(climb.rise)} until about {self.axis.at(e.steps[climb.end])}"
+        return self._settled(e, f"{grew}, and held until {self.axis.at(climb.plateau.last_step)}", climb)
+
+    def _jumped(self, e: SeriesEvidence) -> str:
+        assert e.jump is not None
+        return f"jumped by {format_bytes(e.jump.size)} before {self.axis.at(e.jump.step)}"
+
+    def _rise(self, e: HostEvidence) -> str:
+        assert e.last_rise is not None
+        return f"Memory rose by {format_bytes(e.last_rise[0])} after {self.axis.at(e.last_rise[1])}"
+
+    def _verdicts(self, e: TrialsEvidence) -> str:
+        return ", ".join(trial.verdict for trial in e.trials)
+
+    def _tried(self, e: BufferEvidence) -> str:
+        assert self.cell is not None
+        assert e.forecast is not None
+        capacities = listed(f"{capacity:,}" for capacity in e.forecast.line.capacities)
+        return f"With {cap_name(self.cell.record)} at {capacities}"
+
+    # What a scope adds, whichever rule decided
+
+    def _with_buffer(self, reason: str, e: BufferEvidence, stands: bool) -> str:
+        assert self.cell is not None
+        if not e.forecast:
+            return _joined(
+                reason, e.obstacle and f"There is no forecast, because {self._obstacle(e, self.cell)}."
+            )
+        if stands and e.basis:
+            goes_on = "goes on growing" if e.basis.verdict == "leak" else "was not seen to settle"
+            reason = f"{self._tried(e)}, it {goes_on} once the buffer is full. {reason}"
+        return f"{reason} {describe_forecast(e.forecast, self.cell.record)}"
+
+    def _obstacle(self, e: BufferEvidence, cell: StoredCell) -> str:
+        assert cell.record.capacity is not None
+        name, value = cell.record.capacity.name, cell.record.capacity.value
+        if e.obstacle == "trial_failed":
+            trial = next(trial for trial, _ in cell.small_buffers if trial.has_failed)
+            return f"the trial with {name} at {trial.capacity:,} failed: {trial.detail}".removesuffix(".")
+        return {
+            "too_small": f"{name} is too small to try smaller values",
+            "never_filled": "too few smaller buffers were seen to fill",
+            "no_difference": f"{name} makes no difference to memory",
+            "no_line": f"memory does not rise in line with {name}",
+            "stops_short": f"it stops growing well before {value:,} items would be held",
+        }[e.obstacle or ""]
+
+    def _with_trials(self, reason: str, e: TrialsEvidence, pooled: Judgement) -> str:
+        mean = f"; on average {format_estimate(e.rate, pooled.interval)} a {self.axis.unit}"
+        return f"{reason.removesuffix('.')} (trials: {self._verdicts(e)}{mean * pooled.grows_in_bytes})."
+
+    def _about_host(self, e: HostEvidence, judgement: Judgement) -> list[str | None]:
+        if not judgement.is_settled:
+            is_why = e.collector_is_off and judgement.verdict == "leak"
+            return [self._exhaustion(judgement), "The script has turned the garbage collector off." * is_why]
+        garbage = f"Up to {format_bytes(e.garbage or 0)} of garbage waited for the collector"
+        return [
+            f"{self._rise(e)}, perhaps in code that follows the last step." if e.last_rise else None,
+            f"{garbage}, and more can in a normal run." if e.garbage else None,
+        ]
+
+    def _about_parts(self, e: SubsetEvidence, judgement: Judgement) -> str | None:
+        if e.is_recorded and judgement.source == "live_bytes" and "python" in judgement.kinds:
+            return f"A Python block is counted as {thresholds.BYTES_PER_BLOCK} bytes."
+        kept = e.without_fragmentation
+        if kept and kept.surely_grows and kept.rate and judgement.source == "heap_size":
+            rate = format_estimate(kept.rate, kept.interval)
+            return f"Without the fragmentation, it grows by {rate} a {self.axis.unit}."
+        return None
+
+    def _exhaustion(self, judgement: Judgement) -> str | None:
+        if not (end := judgement.exhaustion):
+            return None
+        is_on_card = (judgement.source or "").startswith("gpu")
+        owner = (
+            f"card's {format_limit(end.memory)}" if is_on_card else f"machine's {format_bytes(end.memory)}"
+        )
+        return f"At that rate the {owner} would be gone after about {self.axis.until(end)}."

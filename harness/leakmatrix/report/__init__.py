@@ -1,1 +1,0 @@
-"""Reports, as pure functions of stored runs."""

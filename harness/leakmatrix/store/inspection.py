@@ -1,0 +1,63 @@
+"""What an inspection saw between its two looks at the heap. Amounts are gains over that whole stretch."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Gauge = Literal["live", "resident", "gpu", "threads", "fds"]
+
+
+class TypeGain(Struct):
+    name: str
+    device: str
+    objects: int
+    size: int
+
+
+class Adder(Struct):
+    module: str
+    function: str
+    line: int
+    script_line: int | None
+
+
+class HolderGain(Struct):
+    path: str
+    container: str
+    keys: str | None
+    cap: int | None
+    length: int | None
+    new_items: int | None
+    # A new and larger object takes its place at each step.
+    is_replaced: bool
+    contents: list[str]
+    has_autograd_graph: bool
+    # By the objects' sizes, and the part of that on a GPU.
+    seen_bytes: int
+    gpu_bytes: int
+    # By letting go of them, where that could be done.
+    freed_bytes: int | None = None
+    freed_gpu_bytes: int | None = None
+    freed_count: float | None = None
+    lines: list[Adder] = []
+
+
+class StatementGain(Struct):
+    # From the loop's statement down to the script's innermost. Empty outside the loop's function.
+    lines: list[int]
+    # For one step.
+    gain: float
+
+
+class Inspection(Struct):
+    first: float
+    last: float
+    # By the gauge that the trial was given.
+    gained: int
+    is_whole: bool
+    collector_is_off: bool
+    types: list[TypeGain]
+    unreferenced: list[TypeGain]
+    holders: list[HolderGain]
+    statements: list[StatementGain] = []
+    is_finished: bool = False

@@ -1,0 +1,286 @@
+"""What a run stores. These records are the on-disk format that docs/runs.md describes."""
+
+import re
+from datetime import date, datetime
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from leakmatrix.probe.sample import COLUMNS, HOST_COLUMNS
+from leakmatrix.spec import TrickleLine
+from leakmatrix.store.files import content_hash
+from leakmatrix.store.inspection import Inspection
+
+if TYPE_CHECKING:
+    from leakmatrix.store.curves import Curve
+
+FORMAT = 1
+# Only settings that change memory use are stored; any other could hold a secret.
+MEMORY_VARIABLES = re.compile(
+    r"MALLOC_\w+|GLIBC_TUNABLES|LD_PRELOAD|PYTHONMALLOC|\w+_NUM_THREADS|OPENBLAS_(CORETYPE|L2_SIZE)"
+    r"|TF_(ENABLE_ONEDNN_OPTS|USE_LEGACY_KERAS|GPU_ALLOCATOR)|PYTORCH_(CUDA_)?ALLOC_CONF"
+    r"|XLA_PYTHON_CLIENT_ALLOCATOR|CUDA_MODULE_LOADING"
+)
+
+# In a table of several trials' samples, the columns that say whose each row is.
+TRIAL_KEYS = ["case", "variant", "target", "trial"]
+CELL_ID = r"^\w[\w.+-]*\Z"
+
+# What the measuring machines are called, which reports leave out.
+PrivateNames = dict[Literal["users", "hosts", "homes"], list[str]]
+Status = Literal["ok", "memory_limit", "timeout", "crashed", "env_failed", "skipped"]
+
+
+class Host(Struct):
+    platform: str
+    kernel: str
+    cpu: str | None
+    cores: int
+    memory_bytes: int
+
+
+class Gpu(Struct):
+    index: int
+    name: str
+    capability: tuple[int, int]
+    memory_bytes: int | None
+    driver: str
+
+
+class Worker(Struct):
+    """The Dask worker that ran a cell."""
+
+    host: str
+    address: str | None
+
+
+class Container(Struct):
+    engine: str
+    image: str
+    image_id: str
+    # None for an image that is used as it is.
+    base: str | None
+    network: bool
+
+
+class Environment(Struct, kw_only=True):
+    package: str | None
+    version: str
+    python: str
+    python_source: str
+    platform: str
+    as_of: date | None = None
+    lock_hash: Annotated[str, Meta(pattern=r"^[0-9a-f]+\Z")]
+    packages: dict[str, str]
+    # CUDA's, from conda-forge.
+    libraries: list[str] = []
+    notes: list[str] = []
+
+
+class Capacity(Struct):
+    """The constant that caps the script's buffer."""
+
+    name: str
+    value: int
+
+
+class Crossing(Struct):
+    """The older release's environment, with the names in `moved` at the newer one's versions."""
+
+    older: str
+    newer: str
+    moved: list[str]
+    attempt: int = 0
+
+
+class History(Struct):
+    package: str
+    range: str
+    releases: list[str]
+    # The others in the range, and why.
+    left_out: dict[str, str]
+    is_finished: bool = False
+
+
+class Trial(Struct, kw_only=True):
+    number: int
+    role: Literal["measurement", "repeat", "capacity", "crossed", "explanation"]
+    # The small buffer that a trial in the role "capacity" had.
+    capacity: int | None = None
+    overrides: dict[str, str]
+    max_steps: int | None
+    source_hash: str
+    lock_hash: str
+    python: str
+    # The card that it was given. `device` is "gpu" only once it was seen to use that.
+    gpu: Gpu | None = None
+    device: str = "cpu"
+    host: Host
+    variables: dict[str, str]
+    memory_limit: int
+    timeout: float
+    started: datetime
+    # Stored before the process starts, so these must be true of a run that is killed outright.
+    status: Status = "skipped"
+    detail: str | None = "The run ended before this trial did."
+    gpu_exhausted: bool = False
+    # The most that the main process ever had resident, also between samples.
+    peak_bytes: int | None = None
+    # How many the curve should have.
+    samples: int | None = None
+    exit_code: int | None = None
+    seconds: float | None = None
+    huge_pages_disabled: bool | None = None
+    inspection: Inspection | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return COLUMNS if self.gpu else HOST_COLUMNS
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status in ("crashed", "skipped")
+
+    @property
+    def is_as_configured(self) -> bool:
+        """Only these decide the cell's status and verdict."""
+        return not self.capacity and self.role != "explanation"
+
+
+class Cell(Struct, kw_only=True):
+    id: Annotated[str, Meta(pattern=CELL_ID)]
+    case: str
+    variant: str
+    target: str
+    backend: str
+    description: str
+    links: list[str]
+    # A step is a pass of this loop, or else a call of this function, or else a second.
+    loop_line: int | None
+    function: str | None = None
+    # The loop that was tried first, where another took its place.
+    first_loop_line: int | None = None
+    # Steps are calls, or passes of an inner loop, so nothing marks the last of them.
+    is_nested: bool = False
+    # Why, where that was neither asked for nor the only choice.
+    step_note: str | None = None
+    arguments: list[str] = []
+    # What `leakmatrix run` takes to measure this cell alone, without the script's arguments.
+    command: list[str] = []
+    # Those beside the script that it imports.
+    local_modules: list[str] = []
+    overrides: dict[str, str]
+    # The environment variables that the variant sets.
+    environ: dict[str, str] = {}
+    capacity: Capacity | None = None
+    environment: Environment | None = None
+    container: Container | None = None
+    worker: Worker | None = None
+    trials: list[Trial] = []
+    # In a history: which release this is, and whether an earlier history measured it.
+    release: str | None = None
+    crossing: Crossing | None = None
+    reused: bool = False
+    # Whether the target has what the case needs.
+    applies: bool = True
+    # Why there are no trials, where there are none.
+    unmeasured: Literal["env_failed", "skipped"] = "skipped"
+    unmeasured_detail: str | None = "The run ended before this cell started."
+
+    @property
+    def version(self) -> str | None:
+        return self.environment.version if self.environment else self.release
+
+    @property
+    def words(self) -> list[str]:
+        """`command`, or what can be told of it where none is stored."""
+        variant = [] if self.variant == "default" else ["--variant", self.variant]
+        return self.command or [self.case, "--on", self.target, *variant]
+
+    @property
+    def script(self) -> tuple[object, ...]:
+        """Equal for two measured cells that ran the same thing."""
+        return self.trials[0].source_hash, *self.arguments, *self.environ.items()
+
+    @property
+    def is_by_time(self) -> bool:
+        return self.loop_line is None and self.function is None
+
+    @property
+    def inspected(self) -> Trial | None:
+        return next((trial for trial in self.trials if trial.role == "explanation"), None)
+
+    def ending(self) -> tuple[Status, str | None]:
+        """The status and its detail: those of the first trial, as configured, that did not end well."""
+        if not self.trials:
+            return self.unmeasured, self.unmeasured_detail
+        trial = next(
+            (trial for trial in self.trials if trial.status != "ok" and trial.is_as_configured),
+            self.trials[0],
+        )
+        return trial.status, trial.detail
+
+
+class Source(Struct):
+    """One of the runs that were copied into a comparison."""
+
+    leakmatrix: str
+    created: datetime
+    thresholds: TrickleLine
+    budget: int | None
+    cells: list[str]
+    # The damage that its copied cells do not show.
+    lost: list[str]
+
+
+class Manifest(Struct, kw_only=True):
+    format: int = FORMAT
+    leakmatrix: str
+    created: datetime
+    thresholds: TrickleLine
+    # What forecasts are held against, in place of the machine's or the card's memory.
+    budget: int | None = None
+    history: History | None = None
+    sources: list[Source] = []
+    cells: list[str]
+
+
+class StoredCell(Struct, frozen=True):
+    record: Cell
+    source: str
+    lock: str | None
+    curves: list["Curve"]
+    logs: list[str]
+    # What its files lack, and the numbers of the trials that have lost samples.
+    damage: list[str] = []
+    cut_trials: set[int] = set()
+
+    @property
+    def as_configured(self) -> list[tuple[Trial, "Curve"]]:
+        return [
+            pair for pair in zip(self.record.trials, self.curves, strict=True) if pair[0].is_as_configured
+        ]
+
+    @property
+    def small_buffers(self) -> list[tuple[Trial, "Curve"]]:
+        """Part of a curve would look as if its buffer never filled."""
+        pairs = zip(self.record.trials, self.curves, strict=True)
+        return [pair for pair in pairs if pair[0].capacity and pair[0].number not in self.cut_trials]
+
+    @property
+    def has_lost_samples(self) -> bool:
+        return any(trial.number in self.cut_trials for trial, _ in self.as_configured)
+
+
+class StoredRun(Struct, frozen=True):
+    manifest: Manifest
+    cells: list[StoredCell]
+    missing: list[str]
+    private_names: PrivateNames
+
+
+def cell_id(case: str, variant: str, target: str) -> str:
+    """The same in every run, readable, and safe as a folder name or an HTML id."""
+    parts = (case, variant, target)
+    plain = [re.sub(r"[^A-Za-z0-9_.]+", "-", part)[-60:].strip("-.") or "x" for part in parts]
+    return "--".join(plain if tuple(plain) == parts else [*plain, content_hash(*parts)[:8]])

@@ -1,0 +1,144 @@
+"""Names and credentials stay out of what gets published."""
+
+import socket
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from leakmatrix.output.redaction.redactor import Redactor
+from support import LEAKING
+
+# Put together here, so that scanners do not take this file for a leak.
+TOKEN = "ghp_" + "a1B2" * 9
+SCRIPT = f"""
+'''By alicew. See /home/bob.smith/notes.'''
+import os, socket, sys
+TOKEN = "{TOKEN}"
+API_KEY = "plain-value-77"
+URL = "https://carol:hunter2secret@packages.example.invalid/simple"
+{LEAKING}
+print(dict(os.environ).get("SERVICE_PASSWORD"), os.environ["UV_DEFAULT_INDEX"], sys.argv, flush=True)
+raise OSError(f"{{os.path.expanduser('~/data')}} of {{os.environ['USER']}} on host={{socket.gethostname()}}")
+"""
+
+
+def test_nothing_private_is_in_the_report_or_the_bundle(isolated, index):
+    index.password = "index-pass-123"
+    index.add("sample", "1.0")
+    home = isolated.folder / "people/alicew"
+    home.mkdir(parents=True)
+    address = index.url.replace("//", f"//user:{index.password}@")
+    private = {
+        "HOME": str(home),
+        "USER": "alicew",
+        "UV_DEFAULT_INDEX": address,
+        "SERVICE_PASSWORD": "swordfish99",
+    }
+    before, isolated.variables = isolated.variables, isolated.variables | private
+    script = isolated.script(SCRIPT, "people/alicew/alicew_train.py")
+    targets = "--on=sample==1.0", f"--on={home}/python"
+    (home / "python").symlink_to(sys.executable)
+    isolated("run", script, *targets, "--explain", "--out=run", "--", "--token", "argument-secret", status=3)
+    first = (isolated.folder / "run/report.html").read_bytes()
+
+    # Someone else may be the one who files it.
+    isolated.variables = before
+    warnings = isolated("issue", "run", "--out=bundle").stderr
+    with zipfile.ZipFile(isolated.folder / "bundle.zip") as archive:
+        published = {name: name.encode() + archive.read(name) for name in archive.namelist()} | {"run": first}
+    words = ["alicew", "bob.smith", str(home), TOKEN, "plain-value-77", "hunter2", "carol", index.password]
+    words += ["swordfish99", "argument-secret"]
+    if Redactor([{"hosts": [socket.gethostname()]}], [], []).text(socket.gethostname()) == "HOST":
+        words.append(f"host={socket.gethostname()}")
+    assert [(name, word) for name, text in published.items() for word in words if word.encode() in text] == []
+    assert all(b"~/data of USER on" in published[name] for name in ("run", "issue.md"))
+    assert "Private text was replaced in repro.py" in warnings
+    shown = subprocess.run([sys.executable, "bundle/repro.py"], cwd=isolated.folder, capture_output=True)
+    assert b"step 200:" in shown.stdout
+
+
+def test_a_forecasts_reason_is_worded_after_redaction(cli):
+    source = """
+        import collections
+        SIZE = 100_000
+        if SIZE < 1000:
+            raise ValueError("/home/quentin/x")
+        ring = collections.deque(maxlen=SIZE)
+        for step in range(200):
+            ring.append(b"x" * 20_000)
+    """
+    cell = cli.cell(cli.script(source), "--capacity=SIZE", "--out=run")
+    assert "ValueError: /home/quentin/x" in cell["reason"]
+    cli("issue", "run", "--out=bundle")
+    for name in ("bundle/issue.md", "bundle/summary.json", "bundle/report.html", "run/report.html"):
+        text = (cli.folder / name).read_text().replace("\\", "")
+        assert ("failed: The script raised ValueError: ~/x" in text, "quentin" in text) == (True, False)
+
+
+def redactor(kept=()):
+    return Redactor(
+        [{"users": ["dana", "root"], "hosts": ["gpu07.lab.example"], "homes": ["/srv/dana"]}], [], kept
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "public"),
+    [
+        ("/srv/dana/run and /Users/eve/x and /root/y", "~/run and ~/x and ~/y"),
+        (r"C:\Users\eve\x", r"~\x"),
+        ("dana@gpu07.lab.example, gpu07, dana_runs", "USER@HOST, HOST, USER_runs"),
+        (
+            "https://me:p%40ss@a.example/simple?token=abc&x=1",
+            "https://REDACTED@a.example/simple?token=REDACTED&x=1",
+        ),
+        (r"C:\Users\Eve Q Smith\x", r"~\x"),
+        ("https://me:p/s@s@a.example/x", "https://REDACTED@a.example/x"),
+        ("http://a.example:80/@scope", "http://a.example:80/@scope"),
+        ("Authorization: Bearer abcdef0123456789", "Authorization: Bearer REDACTED"),
+        ("password=letmein99 next", "password=REDACTED next"),
+        ("the root of mundane danae, max_tokens=100000", "the root of mundane danae, max_tokens=100000"),
+    ],
+)
+def test_text(text, public):
+    assert redactor().text(text) == public
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'os.environ.setdefault("HF_TOKEN", "{}")',
+        'os.getenv("DB_PASSWORD","{}")',
+        'parser.add_argument("--api-key", type=str, default="{}")',
+        'API_KEY = """{}"""',
+        'SECRET_KEY = (\n    "{}"\n)',
+        'DB_PASS = "{}"',
+        'wandb.login(key="{}")',
+        'get(url, auth=("me", "{}"))',
+        'connect("Uid=a;Pwd={};")',
+        'run("train --wandb-key {}")',
+    ],
+)
+def test_a_secret_in_code(line):
+    assert redactor().code(line.format("s3cretValue9")) == line.format("REDACTED")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'run("train --n-token 50000 --mask-token MASK")',
+        'kinds = {"token": "word", "secret": "none"}',
+        'sort(rows, key="layer_10_weights")',
+        'columns = ["token", "frequency"]',
+    ],
+)
+def test_what_only_looks_like_one(line):
+    assert redactor().code(line) == line
+
+
+def test_code_keeps_its_names_and_its_lines():
+    source = "dana = 'dana'\ntoken = next(tokens)\npad_token = '<pad>'\nprint(f'{dana} /srv/dana')  # dana\n"
+    public = "dana = 'USER'\ntoken = next(tokens)\npad_token = '<pad>'\nprint(f'{dana} ~')  # USER\n"
+    assert (redactor().code(source), redactor().names_in(public)) == (public, ["dana"])
+    assert redactor(kept=["dana"]).code("mode = 'dana'") == "mode = 'dana'"

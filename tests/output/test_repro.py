@@ -1,0 +1,139 @@
+"""A bundle's `repro.py`, run by Pythons that have nothing of ours."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+import uv
+
+from leakmatrix.environments.index_settings import IndexSettings
+
+KEEP = "kept.append(b'x' * 200_000)"
+LIBRARY = f"""
+kept = []
+def work(): {KEEP}
+class Trainer:
+    @staticmethod
+    def update(): work()
+    def fit(self):
+        while True: self.update()
+"""
+
+
+def run_repro(python, folder, **options):
+    done = subprocess.run(
+        [python, "repro.py"], cwd=folder, capture_output=True, text=True, timeout=120, **options
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def megabytes_a_step(output):
+    (first, _), *_, (last, gain) = re.findall(r"(?m)^(?:step|tick) (\d+): .* resident, (\S+) MB", output)
+    return float(gain) / (int(last) - int(first))
+
+
+def test_the_lock_rebuilds_tensorflow_and_the_script_shows_the_growth(cli, example, old_python):
+    cli("issue", example, "--out=bundle")
+    folder, variables = cli.folder / "bundle", cli.variables | IndexSettings.load().variables()
+    for arguments in (
+        ["venv", f"--python={old_python('3.7')}"],
+        ["pip", "sync", "-p.venv", "requirements.txt"],
+    ):
+        subprocess.run([uv.find_uv_bin(), *arguments], cwd=folder, env=variables, check=True)
+    assert "leakmatrix" not in (folder / "repro.py").read_text() + (folder / "requirements.txt").read_text()
+    output = run_repro(folder / ".venv/bin/python", folder, env={})
+    assert megabytes_a_step(output) == pytest.approx(0.57, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        (f"'é'\nfrom __future__ import division\nkept = []\nfor é in range(200): {KEEP}", []),
+        (f"def main():\n\tkept = []\n\twhile True:\n\t\t{KEEP}\n\t\tcontinue\nmain()", ["--steps=200"]),
+        (
+            f"kept=print_growth=[]\nfor n in range(200):\n    @staticmethod\n    def f(): pass\n    {KEEP}",
+            [],
+        ),
+        (
+            f"kept = []\nclass A:\n  def f(self):\n    'Doc.'\n    {KEEP}\n[A().f() for n in range(200)]",
+            ["--step=script:A.f"],
+        ),
+        ("import library\nlibrary.Trainer().fit()", ["--step=library:Trainer.update", "--steps=200"]),
+        ("from library import work\n[work() for n in range(200)]", ["--step=library:work"]),
+        (
+            "import sys\nkept = []\nfor n in range(200):\n    kept.append(b'x' * int(sys.argv[2]))",
+            ["--", "'é", "200000"],
+        ),
+    ],
+    ids=[
+        "one line",
+        "endless",
+        "name clash",
+        "own method",
+        "library's method",
+        "library's function",
+        "arguments",
+    ],
+)
+def test_each_kind_of_step_prints_its_growth(cli, old_python, source, options):
+    cli.script(LIBRARY, "library.py")
+    cli("run", cli.script(source), "--on=current", *options)
+    warnings = cli("issue", "results/latest", "--out=bundle").stderr
+    assert ("imports library from beside it" in warnings) == ("library" in source)
+    cli.script(LIBRARY, "bundle/library.py")
+    assert megabytes_a_step(run_repro(old_python("3.6"), cli.folder / "bundle")) == pytest.approx(
+        0.2, rel=0.1
+    )
+
+
+def repro_of(cli, script, *options, variant="default"):
+    cli("run", script, "--on=current", *options)
+    cli("issue", "results/latest", "--out=bundle", f"--variant={variant}")
+    return run_repro(sys.executable, cli.folder / "bundle")
+
+
+def test_a_variant_with_variables_in_a_latin_1_file(cli):
+    lines = ["# coding: latin-1", "# /// script", "# [tool.leakmatrix.variants.big]", "# SIZE = 300000"]
+    lines += [
+        "# environ = { MALLOC_ARENA_MAX = 3 }",
+        "# ///",
+        "SIZE = 1",
+        "kept = []",
+        "for n in range(200):",
+    ]
+    lines += ["    kept.append(b'x' * SIZE)", "print(ord('é'), open('/proc/self/environ').read())"]
+    (cli.folder / "script.py").write_bytes("\r\n".join(lines).encode("latin-1"))
+    output = repro_of(cli, "script.py", "--variant=all", variant="big")
+    assert megabytes_a_step(output) == pytest.approx(0.3, rel=0.1)
+    assert re.search("233 .*MALLOC_ARENA_MAX=3", output, re.DOTALL)
+
+
+def test_a_notebook(cli):
+    cells = ["%matplotlib inline\nkept = []", f"for n in range(200):\n    {KEEP}", "display(n)"]
+    notebook = {"cells": [{"cell_type": "code", "source": cell} for cell in cells]}
+    output = repro_of(cli, cli.script(json.dumps(notebook), "train.ipynb"))
+    assert megabytes_a_step(output) == pytest.approx(0.2, rel=0.1)
+
+
+def test_a_script_that_was_sampled_by_time(cli):
+    source = f"import time\nkept = []\nwhile True:\n    {KEEP}\n    time.sleep(0.01)"
+    assert megabytes_a_step(repro_of(cli, cli.script(source), "--by-time", "--timeout=3")) > 0.5
+
+
+def test_children_and_descriptors_are_printed_where_they_grow(cli):
+    source = f"""
+        import multiprocessing
+        kept = []
+        def work(): {KEEP}
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            for n in range(200):
+                pool.apply(work)
+                kept.append(open(__file__, "rb", 0))
+    """
+    output = repro_of(cli, cli.script(source))
+    assert megabytes_a_step(output) == pytest.approx(0.2, rel=0.1)
+    files = list(map(int, re.findall(r"(\d+) open files", output)))
+    assert files[-1] - files[0] == 180
