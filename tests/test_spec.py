@@ -73,7 +73,7 @@ def test_a_variable_sets_the_backend_unless_the_user_does(monkeypatch):
     [
         ({"loop": 1, "by_time": True}, "only one"),
         ({"step": "keras.Model.fit"}, "MODULE:QUALNAME"),
-        ({"stepz": 5}, "no option stepz. Did you mean steps?"),
+        ({"repeats": 5}, "no option repeats. Did you mean repeat?"),
         ({"steps": 0}, "--steps: .*>= 1"),
         ({"steps": "many"}, "--steps: Expected `int"),
         ({"backend": "podman"}, "--backend: .*podman"),

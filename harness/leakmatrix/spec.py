@@ -19,12 +19,14 @@ from msgspec import Meta, Struct
 from leakmatrix.errors import InputError
 from leakmatrix.units import MIB, format_limit, parse_size
 
-# `parse` turns paths and dates into text, so that a spec is plain JSON.
+# What a caller may pass. `parse` turns it into text, so that a spec is plain JSON.
 if TYPE_CHECKING:
     PathName = str | os.PathLike[str]
     Day = str | date
+    Assignments = Sequence[str] | Mapping[str, object]
 else:
     PathName = Day = str
+    Assignments = Sequence[str]
 
 Size = str | int
 Count = Annotated[int, Meta(ge=1)]
@@ -142,7 +144,7 @@ class Spec(BaseSpec, frozen=True, kw_only=True):
 
     # These six need no place in the hash, which covers the script and the lock that they lead to.
     variant: Annotated[Sequence[str], Option("NAME", "A variant, or all.", Kept.IN_COMMAND)] = ()
-    set: Annotated[Sequence[str], Option("NAME=VALUE", "Change a top-level constant.", Kept.IN_COMMAND)] = ()
+    set: Annotated[Assignments, Option("NAME=VALUE", "Change a top-level constant.", Kept.IN_COMMAND)] = ()
     capacity: Annotated[
         str | None, Option("NAME", "The constant that caps a buffer. Forecasts its need.", Kept.IN_COMMAND)
     ] = None

@@ -1,4 +1,4 @@
-"""Scripts that nobody installed, run for real."""
+"""Scripts that nobody prepared, run for real."""
 
 import json
 

@@ -51,7 +51,7 @@ def inspect_interpreter(
         raise InputError(f"{executable} is Python {python}. Choose Python 3.6 or later.")
     distributions: dict[str, Distribution] = {}
     for folder in filter(None, search_path):
-        for path in sorted(Path(folder).glob("*.*-info")):
+        for path in sorted([*Path(folder).glob("*.*-info"), *Path(folder).glob("EGG-INFO")]):
             if {"Name", "Version"} <= (fields := _opening_fields(path)).keys():
                 distributions.setdefault(normal_name(fields["Name"]), Distribution(fields["Version"], path))
     return Installation(python, distributions)

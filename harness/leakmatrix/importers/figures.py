@@ -35,7 +35,7 @@ PROOF = {
 ANY_PROOF = re.compile("|".join(proof.pattern for proof in PROOF.values()), re.MULTILINE)
 
 
-class Figures(Struct, frozen=True):
+class Numbers(Struct, frozen=True):
     """As written, and indexed by line."""
 
     values: "Series[float]"
@@ -47,7 +47,7 @@ class FigureReader(Struct, frozen=True, dict=True):
     table: Table
     decimal: str | None
 
-    def read(self, column: Column, units: dict[str, float] | None = None) -> Figures:
+    def read(self, column: Column, units: dict[str, float] | None = None) -> Numbers:
         scales = Series(numpy.nan, column.cells.index)
         text = _joined(column)
         if units and HAS_UNIT.search(text):
@@ -68,7 +68,7 @@ class FigureReader(Struct, frozen=True, dict=True):
         column.refuse(
             values.abs().gt(1e30), "which is too large to be a reading. Correct or empty that cell."
         )
-        return Figures(values, scales)
+        return Numbers(values, scales)
 
     @property
     def _decimal_hint(self) -> str:

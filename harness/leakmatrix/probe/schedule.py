@@ -13,7 +13,7 @@ DEAR_SAMPLE_SECONDS = 0.003
 LINE_TOLERANCE = 0.1
 # Nor does the start of a loop whose length is known, which is only warm-up.
 EARLY_SHARE = 1 / 8
-# CardMemory that also falls needs many, to find its floor.
+# Memory that also falls needs many, to find its floor.
 WIDEST_GAP_IN_SWINGS = 1 / 48
 TIME_SHARE_IN_SWINGS = 0.03
 SMALLEST_FALL_BYTES = 64 * 1024

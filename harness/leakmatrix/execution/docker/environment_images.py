@@ -48,8 +48,8 @@ def get_environment_image(
         )
     content = content_hash(LAYOUT, base.id, installed.lock)
     # A history removes its tags as it goes, so it has its own.
-    annex = f"history{tools.cache.history_area.name}-" if tools.cache.history_area else ""
-    tag = f"{content}-{annex}{user_suffix(tools.cache)}"
+    owner = f"history{tools.cache.history_area.name}-" if tools.cache.history_area else ""
+    tag = f"{content}-{owner}{user_suffix(tools.cache)}"
     with tools.cache.hold_one("images", [content], tools.stop), connect(SLOW_ANSWER_SECONDS) as api:
         if not (image := find_image(api, f"{REPOSITORY}:{tag}")):
             if same := api.images(quiet=True, filters={"reference": f"{REPOSITORY}:{content}-*"}):

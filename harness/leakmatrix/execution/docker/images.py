@@ -52,7 +52,7 @@ def find_image(api: docker.APIClient, name: str) -> Image | None:
         found: dict[str, Any] = api.inspect_image(name)  # type: ignore[no-untyped-call]
     except NotFound:
         return None
-    settings = (info.partition("=") for info in (found.get("Config") or {}).get("Env") or [])
+    settings = (entry.partition("=") for entry in (found.get("Config") or {}).get("Env") or [])
     return Image(name, found["Id"], found["Architecture"], {key: value for key, _, value in settings})
 
 

@@ -10,7 +10,7 @@ from leakmatrix.output.bundle.topic import Topic
 # GitHub takes 65,536 characters. Counted in bytes, and with two for a line's end, this leaves room for edits.
 LONGEST_BODY = 64_000
 # Tried in turn.
-ROOMS = (
+SIZES = (
     SectionSizes(40, 1500, 58_000),
     SectionSizes(40, 1500, 20_000),
     SectionSizes(10, 400, 8000),
@@ -19,13 +19,13 @@ ROOMS = (
 
 
 def write_body(topic: Topic, repro: Repro, form: Form) -> str:
-    setting = System(topic.suspect)
-    for room in ROOMS:
-        evidence = Sections(topic, repro, room)
-        blocks = [f"# {evidence.title()}", evidence.damage()]
+    system = System(topic.suspect)
+    for sizes in SIZES:
+        sections = Sections(topic, repro, sizes)
+        blocks = [f"# {sections.title()}", sections.damage()]
         for field, parts in FIELDS[form].items():
             blocks.append(f"### {field}")
-            blocks += [getattr(setting if hasattr(setting, part) else evidence, part)() for part in parts]
+            blocks += [getattr(system if hasattr(system, part) else sections, part)() for part in parts]
         body = "\n\n".join(filter(None, blocks)) + "\n"
         if len(body.encode()) + body.count("\n") <= LONGEST_BODY:
             return body

@@ -61,7 +61,7 @@ FIELDS: dict[Form, dict[str, tuple[str, ...]]] = {
     Form.GENERIC: {
         "Actual behaviour": ("actual",),
         "Expected behaviour": ("expected",),
-        "Sections": EVIDENCE,
+        "Evidence": EVIDENCE,
         "Script": ("script", "log"),
         "Environment": ("environment", "attachments"),
     },

@@ -38,25 +38,27 @@ class SectionSizes(Struct, frozen=True):
 class Sections(Struct, frozen=True):
     topic: Topic
     repro: Repro
-    room: SectionSizes
+    sizes: SectionSizes
 
     @property
     def _cell(self) -> JudgedCell:
         return self.topic.suspect.cell
 
     def _cut(self, raw: str) -> str:
-        return raw[: self.room.text] + "…" * (len(raw) > self.room.text)
+        return raw[: self.sizes.text] + "…" * (len(raw) > self.sizes.text)
 
     def _say(self, *sentences: str) -> str:
-        return markdown.marked(" ".join(map(self._cut, filter(None, sentences[: self.room.rows]))))
+        return markdown.marked(" ".join(map(self._cut, filter(None, sentences[: self.sizes.rows]))))
 
     def _plain(self, raw: str) -> str:
         return markdown.text(self._cut(raw))
 
     def _table(self, headings: list[str], rows: Iterable[list[str]]) -> str:
         rows = list(rows)
-        shown = markdown.table(headings, ([*map(self._cut, row)] for row in rows[-self.room.rows :]))
-        return shown + f"\n\nThe report has {len(rows) - self.room.rows} more." * (len(rows) > self.room.rows)
+        shown = markdown.table(headings, ([*map(self._cut, row)] for row in rows[-self.sizes.rows :]))
+        return shown + f"\n\nThe report has {len(rows) - self.sizes.rows} more." * (
+            len(rows) > self.sizes.rows
+        )
 
     def title(self) -> str:
         suspect, cell = self.topic.suspect, self._cell
@@ -133,7 +135,7 @@ class Sections(Struct, frozen=True):
             notes.insert(
                 0, f"The report has {count(left_out, 'more release')}, among which no change was seen."
             )
-        notes = list(filter(None, [*find_caveats(run), *notes]))[: self.room.rows]
+        notes = list(filter(None, [*find_caveats(run), *notes]))[: self.sizes.rows]
         table = self._table(["Version", "Python", "Result", "Interval", "Measured over"], map(_row, cells))
         return "\n\n".join(filter(None, ["**Versions**", table, markdown.bullets(map(self._say, notes))]))
 
@@ -156,15 +158,15 @@ class Sections(Struct, frozen=True):
             return "**Holders.** Not checked." if self._cell.leaks else ""
         found = replace(found, renumber=self.repro.line_of, offers_memray=False)
         points = [
-            "\n  - ".join(map(self._say, [point.text, *point.details][: self.room.rows]))
-            for point in found.points[: self.room.rows]
+            "\n  - ".join(map(self._say, [point.text, *point.details][: self.sizes.rows]))
+            for point in found.points[: self.sizes.rows]
         ]
         return f"**Holders.** {self._say(found.headline)}\n\n{markdown.bullets(points)}".strip()
 
     def checks(self) -> str:
         items = [
             f"{check.question} **{check.answer}.** {self._say(check.text)}"
-            + f" To check: {markdown.code(check.command)}" * (0 < len(check.command) <= self.room.text)
+            + f" To check: {markdown.code(check.command)}" * (0 < len(check.command) <= self.sizes.text)
             for check in self.topic.checks
         ]
         return f"**What was checked**\n\n{markdown.bullets(items)}" if items else ""
@@ -176,9 +178,9 @@ class Sections(Struct, frozen=True):
         lead = "This is `repro.py`. It prints its own memory as it goes."
         if not self.repro.is_a_script:
             lead = "This is `repro.py`. It does not compile as a plain script, and may need a notebook."
-        if len(text.encode(errors="replace")) > self.room.script:
+        if len(text.encode(errors="replace")) > self.sizes.script:
             shown = around(
-                lines, self.repro.line_of(self._cell.stored.record.loop_line or 1), self.room.script
+                lines, self.repro.line_of(self._cell.stored.record.loop_line or 1), self.sizes.script
             )
             lead = (
                 f"`repro.py` is too long to show here. These are its lines {shown.start + 1} to {shown.stop}."
@@ -187,7 +189,7 @@ class Sections(Struct, frozen=True):
         return f"{lead}\n\n{markdown.block(text, 'python')}"
 
     def log(self) -> str:
-        if found := first_failed_log(self._cell, 2 * self.room.text):
+        if found := first_failed_log(self._cell, 2 * self.sizes.text):
             return f"The end of its output:\n\n{markdown.block(found[1])}"
         return self._plain(self._cell.stored.record.ending()[1] or "It ended without an error.")
 
