@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import pandas
 import pytest
 
 from leakmatrix.cases.script import load_case
@@ -153,6 +154,16 @@ def test_what_small_buffers_cannot_show_is_inconclusive(cli, loop, why):
     cell = forecast(cli, loop)
     assert (cell["status"], cell["verdict"]) == ("ok", "inconclusive")
     assert why in cell["reason"]
+
+
+def test_few_late_samples_do_not_hide_that_a_fuller_buffer_leaks(cli):
+    cell = forecast(cli, RING + PUSH + "    if len(replay) > 250:\n        kept.append(b'x' * (ITEM // 2))\n")
+    path = cli.stored(cell, "trial-1.csv")
+    curve = pandas.read_csv(path, index_col="step").reindex(range(601)).interpolate()
+    # Where a busy machine took them.
+    curve.loc[[0, 9, 24, 37, 47, 59, 73, 91, 113, 133, 166, 225, 304, 329, 357, 446, 557, 600]].to_csv(path)
+    (cell,) = json.loads(cli("report", "results/latest", "--json").stdout)["cells"]
+    assert (cell["verdict"], "grew faster" in cell["reason"]) == ("inconclusive", True)
 
 
 def test_a_buffer_that_something_else_caps_gets_no_forecast(cli):

@@ -184,9 +184,11 @@ def _ran_to_the_end(trial: Trial, curve: Curve) -> bool:
 def _early_and_late(memory: Memory, early_end: float) -> tuple[Trend, Trend] | None:
     steps, values, smallest = memory.steps, memory.leading.values[:-1], memory.leading.smallest
     early = int(np.searchsorted(steps, early_end, side="right"))
-    first, last = window_start(steps[: max(early, 1)], 3 / 4), window_start(steps, 1 / 3)
-    if first is None or last is None:
+    first = window_start(steps[: max(early, 1)], 3 / 4)
+    if first is None:
         return None
+    # A busy machine leaves few samples in the last third, which must not pass for an even pace.
+    last = window_start(steps, 1 / 3) or len(steps) - thresholds.FEWEST_SAMPLES
     return fit_trend(steps[:early], values[:early], first, smallest), fit_trend(steps, values, last, smallest)
 
 
