@@ -32,6 +32,7 @@ def test_nothing_private_is_in_the_report_or_the_bundle(isolated, index):
     address = index.url.replace("//", f"//user:{index.password}@")
     private = {
         "HOME": str(home),
+        "PWD": str(isolated.folder),
         "USER": "alicew",
         "UV_DEFAULT_INDEX": address,
         "SERVICE_PASSWORD": "swordfish99",

@@ -16,7 +16,8 @@ SECRET_VARIABLE = re.compile(rf"\w*(?:{SURE}|{LIKELY})|\w+_(?:KEY|PAT|AUTH)", re
 @functools.cache
 def own_secrets() -> list[str]:
     """The values of this process's variables that are named like secrets, longest first."""
-    values = {value for name, value in os.environ.items() if SECRET_VARIABLE.fullmatch(name)}
+    # The shell's PWD is the working folder, and no password.
+    values = {os.environ[name] for name in os.environ.keys() - {"PWD"} if SECRET_VARIABLE.fullmatch(name)}
     return sorted((value for value in values if len(value) >= SHORTEST_SECRET), key=len, reverse=True)
 
 
