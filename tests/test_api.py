@@ -133,7 +133,9 @@ def test_bad_input_raises_our_error(call, message):
 
 def test_an_interrupt_ends_the_cases_and_leaves_a_run_that_loads(cli):
     cli.script("import time\nkept = []\nwhile True:\n    kept.append(b'x' * 9000)\n    time.sleep(0.002)")
-    cli.program = [sys.executable, "-c", "import leakmatrix; leakmatrix.run('script.py', out='run')"]
+    # A job that a shell starts in the background inherits an ignored SIGINT.
+    code = "import leakmatrix, signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    cli.program = [sys.executable, "-c", code + "leakmatrix.run('script.py', out='run', timeout=60)"]
     process, curve = cli.start(), cli.folder / "run/cells/script--default--current/trial-1.csv"
     wait_until(lambda: curve.exists() and len(curve.read_text().splitlines()) > 40)
     children = psutil.Process(process.pid).children(recursive=True)

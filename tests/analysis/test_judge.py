@@ -40,7 +40,20 @@ def judged(cli, *arguments, status=0):
     return json.loads(cli("judge", *arguments, "--json", status=status).stdout)["cells"]
 
 
-def test_recorded_curves_get_the_verdicts_of_their_labels(cli):
+def recorded(*, generated):
+    """What the release of format 1 said."""
+    with (ROOT / "tests/data/format-1/verdicts.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["curve"].isdigit() == generated]
+    return {
+        row["curve"]: (row["verdict"], row["kinds"].split(), about(row["bytes_per_step"])) for row in rows
+    }
+
+
+def about(rate):
+    return pytest.approx(float(rate), abs=0.01) if rate else None
+
+
+def test_real_curves_keep_their_verdicts_which_follow_their_labels(cli):
     with (CURVES / "labels.csv").open() as file:
         truth = {CURVES / row["file"]: row["truth"] for row in csv.DictReader(file)}
     cells = judged(cli, *truth)
@@ -48,10 +61,16 @@ def test_recorded_curves_get_the_verdicts_of_their_labels(cli):
     found = {cell["case"]: cell["verdict"] for cell in cells}
     usual = {path.stem: {"grows": "leak", "settles": "flat"}[label] for path, label in truth.items()}
     assert found == usual | FILLS | TRICKLES | {"dqn_1024px_f32@torch-2.13.0": "inconclusive"}
+    now = {f"{cell['case']}.csv": (cell["verdict"], cell["kinds"], cell["bytes_per_step"]) for cell in cells}
+    assert now == recorded(generated=False)
 
 
-def test_generated_curves_are_rarely_misjudged():
-    counts = tally([judge_generated(seed) for seed in range(600)])
+def test_generated_curves_keep_their_verdicts_and_are_rarely_misjudged():
+    expected = recorded(generated=True)
+    curves = [judge_generated(int(seed)) for seed in expected]
+    now = [(curve.judgement.verdict, curve.judgement.kinds, curve.judgement.rate) for curve in curves]
+    assert dict(zip(expected, now, strict=True)) == expected
+    counts = tally(curves)
     assert counts["false_leaks"] <= 0.01 * counts["look_alikes"]
     assert counts["missed"] <= 0.01 * counts["leaks"]
     assert counts["within_a_tenth"] >= 0.99 * counts["rates"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sys
 import time
@@ -19,7 +20,7 @@ SLOW_LEAK = "import time\nkept = []\nwhile True:\n    kept.append(b'x' * 9000)\n
 
 def containers_of(engine, run):
     found = engine.containers.list(all=True, filters={"label": ownership.LABEL}, ignore_removed=True)
-    return [container for container in found if f'"pid":{run.pid},' in container.labels[ownership.LABEL]]
+    return [one for one in found if re.search(rf'"pid": *{run.pid},', one.labels[ownership.LABEL])]
 
 
 def finish(engine, run, status=0):
@@ -275,6 +276,8 @@ def test_over_ssh_a_run_works_and_a_lost_connection_keeps_its_samples(
 
 
 def test_doctor_reports_the_engine(docked, engine):
+    # Measuring a cache of many frameworks takes long.
+    docked.variables["XDG_CACHE_HOME"] = str(docked.folder)
     output = docked.start("doctor").communicate()[0]
     assert f"docker: engine {engine.version()['Version']}" in output
     assert "gpu runtime:" in output

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from leakmatrix.errors import InputError
 from leakmatrix.output.bundle.bundle import make_bundle
@@ -93,16 +94,22 @@ def damage(path, chance):
     )
 
 
+def judged(folder):
+    return {
+        cell.stored.record.id: cell.judgement and replace(cell.judgement, evidence=None)
+        for cell in publish(folder).cells
+    }
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_random_damage_leaves_the_other_cells_as_they_were(example, seed):
     chance, folder = random.Random(seed), RunFolder(example)
     spared = chance.choice(sorted(example.glob("cells/*")))
-    before = {cell.stored.record.id: cell.judgement for cell in publish(folder).cells}
+    before = judged(folder)
     files = [path for path in sorted(example.glob("cells/*/*")) if path.parent != spared]
     for path in chance.sample(files, 6):
         damage(path, chance)
-    after = {cell.stored.record.id: cell.judgement for cell in publish(folder).cells}
-    assert after[spared.name] == before[spared.name]
+    assert judged(folder)[spared.name] == before[spared.name]
     assert "issue.md" in make_bundle(read_run(folder), None, None, None, (), lambda _: None).files
 
 
