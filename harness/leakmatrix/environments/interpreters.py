@@ -4,6 +4,9 @@ import ast
 import contextlib
 import itertools
 import json
+import os
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -38,14 +41,26 @@ class Installation(Struct, frozen=True):
         return {name: self.distributions[name].version for name in sorted(self.distributions)}
 
 
-def inspect_interpreter(
-    executable: Path, tools: Tools, variables: dict[str, str] | None = None
-) -> Installation:
+def _describe(
+    executable: Path, tools: Tools, variables: dict[str, str] | None
+) -> tuple[Sequence[int], list[str]]:
+    """Its version, and where it looks for modules."""
+    if executable == Path(sys.executable):
+        # What precedes the standard library's archive was put there for this program only.
+        installed = itertools.dropwhile(lambda folder: not str(folder).endswith(".zip"), sys.path)
+        return sys.version_info[:3], [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *installed]
     try:
         answer = tools.run([executable, "-c", DESCRIBE], variables=variables, timeout=60)
         version, search_path = ast.literal_eval(answer.splitlines()[-1])
     except (ToolFailed, OSError, ValueError, SyntaxError, IndexError, TypeError) as error:
         raise InputError(f"{executable} does not run as a Python interpreter. Check the path.") from error
+    return version, search_path
+
+
+def inspect_interpreter(
+    executable: Path, tools: Tools, variables: dict[str, str] | None = None
+) -> Installation:
+    version, search_path = _describe(executable, tools, variables)
     python = ".".join(map(str, version))
     if tuple(version) < OLDEST_PYTHON:
         raise InputError(f"{executable} is Python {python}. Choose Python 3.6 or later.")

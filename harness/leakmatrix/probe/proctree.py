@@ -3,6 +3,7 @@
 import functools
 import mmap
 import os
+import re
 from typing import Any, Dict, List, Optional
 
 from .sample import Sample
@@ -10,13 +11,14 @@ from .sample import Sample
 STAT_PARENT = 1
 STAT_CPU_TICKS = slice(11, 15)
 STAT_START_TICKS = 19
+SIZE = re.compile(rb"\n(\w+):\s+(\d+) kB")
 # Where a container sees its own cgroup, under version 2 and version 1.
 OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 
 
 def _read(path: str) -> bytes:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             return file.read()
     except OSError:
         return b""
@@ -35,8 +37,7 @@ def _stat(pid: int) -> List[bytes]:
 
 
 def _sizes(path: str) -> Dict[bytes, int]:
-    rows = (line.split() for line in _read(path).splitlines() if line.endswith(b" kB"))
-    return {row[0].rstrip(b":"): int(row[-2]) * 1024 for row in rows}
+    return {name: int(size) * 1024 for name, size in SIZE.findall(_read(path))}
 
 
 def descendants_by_children_files(root: int) -> List[int]:

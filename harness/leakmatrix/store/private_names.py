@@ -3,7 +3,6 @@
 import contextlib
 import os
 import pwd
-import socket
 from urllib.parse import urlsplit
 
 from leakmatrix.store.records import PrivateNames
@@ -16,7 +15,7 @@ def own_names() -> PrivateNames:
         account = pwd.getpwuid(os.getuid())
         users.append(account.pw_name)
         homes.append(account.pw_dir)
-    hosts = [socket.gethostname(), os.environ.get("HOSTNAME")]
+    hosts = [os.uname().nodename, os.environ.get("HOSTNAME")]
     with contextlib.suppress(ValueError):
         engine = urlsplit(os.environ.get("DOCKER_HOST", ""))
         users.append(engine.username)

@@ -1,6 +1,5 @@
 """Finds passwords and tokens, by their shape or by what they are called."""
 
-import functools
 import re
 from collections.abc import Iterator
 
@@ -20,6 +19,8 @@ ANYWHERE = (
     r"|sk-[\w-]{20,}|pypi-[\w-]{20,}|xox[a-z]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}"
     r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?P<secret>(?:[\w+/=\s:,]|\\n|-(?!-))+)",
+)
+AFTER_A_NAME = (
     rf"(?i){NAME}(?:['\"]\]?)?(?:: str)? {{0,20}}[:=] {{0,20}}(?:\(\s{{0,80}})?{QUOTED}",
     rf"(?i)auth(?: ?= ?)?\(['\"][\w@.-]*['\"], ?{QUOTED}",
     rf"(?i)(?:get|getenv|setdefault|putenv)\(['\"]\w{{0,40}}{NAME}['\"], ?(?:default=)?{QUOTED}",
@@ -33,9 +34,10 @@ ORDINARY = re.compile(r"[\d.]{1,7}|[A-Za-z]{1,5}")
 RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z]{2})(?:[A-Za-z0-9+=]{10,}|[\w+=-]{32,})")
 
 
-@functools.cache
-def _patterns(is_code: bool) -> list[re.Pattern[str]]:
-    return [re.compile(pattern) for pattern in ANYWHERE + (() if is_code else OUTSIDE_CODE)]
+def _patterns(text: str, is_code: bool) -> Iterator[re.Pattern[str]]:
+    # Most texts name no secret, and are spared the slowest patterns.
+    named = AFTER_A_NAME + (() if is_code else OUTSIDE_CODE) if re.search(f"(?i){NAME}", text) else ()
+    return map(re.compile, ANYWHERE + named)
 
 
 def _is_secret(match: re.Match[str]) -> bool:
@@ -46,7 +48,7 @@ def _is_secret(match: re.Match[str]) -> bool:
 
 
 def find_secrets(text: str, *, is_code: bool) -> Iterator[str]:
-    for pattern in _patterns(is_code):
+    for pattern in _patterns(text, is_code):
         for match in filter(_is_secret, pattern.finditer(text)):
             yield match["secret"].split(":", 1)[-1] if match[0].startswith("://") else match["secret"]
 
@@ -58,6 +60,6 @@ def without_secrets(text: str, *, is_code: bool) -> str:
         stand_in = HIDDEN + "\n" * match["secret"].count("\n") if _is_secret(match) else match["secret"]
         return text[match.start() : first] + stand_in + text[last : match.end()]
 
-    for pattern in _patterns(is_code):
+    for pattern in _patterns(text, is_code):
         text = pattern.sub(hide, text)
     return text
