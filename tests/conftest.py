@@ -67,7 +67,7 @@ def index():
 
 
 @pytest.fixture
-def isolated(cli, index, old_python):
+def isolated(cli, index, old_python, tmp_path_factory):
     """The command with the fake index, no settings of the user's, and a cache that holds only Python 3.7."""
     old_python("3.7")
     cli.cache = cli.folder / "cache" / "leakmatrix"
@@ -79,6 +79,8 @@ def isolated(cli, index, old_python):
     cli.variables |= {
         "XDG_CACHE_HOME": str(cli.cache.parent),
         "XDG_CONFIG_HOME": str(cli.folder / "config"),
+        # Or each test would list the machine's fonts again.
+        "MPLCONFIGDIR": str(tmp_path_factory.getbasetemp() / "matplotlib"),
         "PIP_CONFIG_FILE": os.devnull,
         "UV_DEFAULT_INDEX": index.url,
         "UV_HTTP_RETRIES": "0",

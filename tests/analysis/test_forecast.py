@@ -13,6 +13,8 @@ from leakmatrix.spec import Spec
 from leakmatrix.units import GIB
 from support import IDLE, Page
 
+pytestmark = pytest.mark.slow
+
 ITEM = 20_000
 FORECAST = "--on", "current", "--capacity", "CAPACITY"
 OPENING = f"import collections, mmap, random\nCAPACITY = 100_000\nSTEPS = 600\nITEM = {ITEM}\nkept = []\n"

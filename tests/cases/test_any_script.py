@@ -6,6 +6,8 @@ import pytest
 
 from support import IDLE, LEAKING
 
+pytestmark = pytest.mark.slow
+
 KEEP = "kept = []\ndef keep():\n    kept.append(b'x' * 20_000)\n"
 TRAINER = """
 import time

@@ -15,6 +15,8 @@ from leakmatrix.environments.tools import Tools
 from leakmatrix.execution.dependencies import adjusted_for
 from support import IDLE
 
+pytestmark = pytest.mark.slow
+
 LISTS_THE_CARD = """
 import tensorflow as tf
 assert len(tf.config.experimental.list_physical_devices("GPU")) == 1

@@ -17,6 +17,8 @@ from leakmatrix.environments.cache import Cache
 from stand_in_gpu import RAW_LEAK
 from support import IDLE, LEAKING, Page, is_gone, wait_until
 
+pytestmark = pytest.mark.slow
+
 KEEPS = "kept = []\ndef work():\n    kept.append(b'x' * 50_000)"
 USES_SAMPLE = "import sample\nfor step in range(200):\n    sample.work()"
 # Leaves its pid in the folder `pids`, and goes on for as long as the file `hold` exists.

@@ -12,6 +12,8 @@ from leakmatrix.units import GIB, MIB
 from stand_in_gpu import AMPERE, CUDA, HOPPER, RAW_LEAK, TURING
 from support import IDLE, LEAKING, ROOT, Page, wait_until
 
+pytestmark = pytest.mark.slow
+
 ON_GPU = "--on", "current", "--gpu"
 RAW_IDLE = CUDA + "start()\nfor step in range(100):\n    pass\n"
 TENSORS = """

@@ -70,9 +70,9 @@ def test_a_path_that_a_container_hides_is_refused(pack):
 
 
 def test_without_an_engine_auto_says_why_it_runs_locally(isolated, index):
-    index.add("tensorflow", "1.0.0")
+    index.add("tensorflow", "2.0.0")
     del isolated.variables["LEAKMATRIX_BACKEND"]
-    errors = isolated("run", "keras_repeated_fit", "--on=tf-1.0", status=3).stderr
+    errors = isolated("run", "keras_repeated_fit", "--on=tf-2.0", status=3).stderr
     assert [line for line in errors.splitlines() if "Docker" in line] == [
         f"Running locally. The Docker engine at {isolated.variables['DOCKER_HOST']} is not running. "
         "Start it, or point DOCKER_HOST at one."

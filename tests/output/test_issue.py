@@ -16,6 +16,8 @@ from large_runs import grow_run, lengthen_script
 from leakmatrix.output.bundle import markdown
 from support import HOSTILE, IDLE, LEAKING
 
+pytestmark = pytest.mark.slow
+
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 KEEPS = "kept = []\ndef work():\n    kept.append(b'x' * 50_000)"
 WITH_A_CONTROL = """

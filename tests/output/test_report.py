@@ -111,12 +111,14 @@ def test_a_comparison_says_where_its_runs_are_unlike(cli):
 
 
 @pytest.mark.parametrize("targets", [1, 20, 100])
+@pytest.mark.slow
 def test_200_cells_take_under_5_mb(cli, targets):
     run = grow_run(cli.folder / "large", cells=200, targets=targets)
     assert len(json.loads(cli("report", run, "--json").stdout)["cells"]) == 200
     assert (run / "report.html").stat().st_size < 5e6
 
 
+@pytest.mark.slow
 def test_200_long_scripts_and_logs_take_under_5_mb(cli):
     run = grow_run(cli.folder / "large", cells=200, targets=1)
     for number, cell in enumerate(run.glob("cells/*")):

@@ -10,6 +10,8 @@ import uv
 
 from leakmatrix.environments.index_settings import IndexSettings
 
+pytestmark = pytest.mark.slow
+
 KEEP = "kept.append(b'x' * 200_000)"
 LIBRARY = f"""
 kept = []

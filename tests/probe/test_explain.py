@@ -12,6 +12,8 @@ from planted_leaks import PLANTED, planted
 from stand_in_gpu import CUDA
 from support import IDLE, LEAKING, ROOT, Page
 
+pytestmark = pytest.mark.slow
+
 CORPUS = ROOT / "benchmarks/corpus"
 MALLOC = "import ctypes\nlibc = ctypes.CDLL(None)\nlibc.malloc.restype = ctypes.c_void_p\n"
 INCREF = "import ctypes\ndef lose(thing): ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))\n"

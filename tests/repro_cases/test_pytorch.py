@@ -4,6 +4,8 @@ import pytest
 
 from support import cases_of, sessions_of
 
+pytestmark = pytest.mark.slow
+
 FRAME = 300 * 300 * 3
 TRANSITION = 2 * 84 * 84
 RELEASES = [

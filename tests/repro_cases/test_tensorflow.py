@@ -10,6 +10,8 @@ import uv
 from leakmatrix.environments.index_settings import IndexSettings
 from support import ROOT, Cli, cases_of, sessions_of
 
+pytestmark = pytest.mark.slow
+
 NO_LEAK = None
 FRAME = 84 * 84 * 3
 # Bytes a step on 2.0 and on 2.3. That of the ring is by malloc's own count.
