@@ -5,14 +5,21 @@ import os
 import re
 import shutil
 import signal
+import site
 import subprocess
 import sys
+import threading
+from pathlib import Path
 
 import pandas
 import psutil
 import pytest
 
 import leakmatrix
+from leakmatrix.environments.cache import Cache
+from leakmatrix.environments.index_settings import IndexSettings
+from leakmatrix.environments.interpreters import inspect_interpreter
+from leakmatrix.environments.tools import Tools
 from support import IDLE, LEAKING, ROOT, is_gone, wait_until
 
 
@@ -57,6 +64,31 @@ def test_a_scripts_arguments_and_its_crash(cli):
     assert (run.folder, run.curves().empty) == ((cli.folder / "results/latest").resolve(), True)
 
 
+def test_a_run_stays_whole_if_the_working_folder_changes(cli):
+    (cli.folder / "elsewhere").mkdir()
+    script = cli.script(
+        f"import os, time\nos.kill({os.getpid()}, {signal.SIGUSR1:d})\ntime.sleep(0.2)\n{LEAKING}"
+    )
+    before = signal.signal(signal.SIGUSR1, lambda *_: os.chdir(cli.folder / "elsewhere"))
+    try:
+        run = leakmatrix.run(case=script, out="run")
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert (run.folder, run.cells[0].verdict) == (cli.folder / "run", "leak")
+    assert (os.getcwd(), os.listdir()) == (str(cli.folder / "elsewhere"), [])
+
+
+def test_packages_on_the_callers_own_path_are_not_the_cases(cli, monkeypatch):
+    cli.script("Name: private\nVersion: 1.0\n", "private-1.0.dist-info/METADATA")
+    standard = sys.path[: 1 + next(n for n, folder in enumerate(sys.path) if "lib-dynload" in folder)]
+    tools = Tools(Cache(), IndexSettings.load(), threading.Event())
+    for search_path in ([str(cli.folder), *standard], [*standard, str(cli.folder)]):
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "path", search_path + site.getsitepackages())
+            packages = inspect_interpreter(Path(sys.executable), tools).packages
+        assert ("private" in packages, packages["pandas"]) == (False, pandas.__version__)
+
+
 def test_loading_writes_nothing(tmp_path):
     folder = shutil.copytree(ROOT / "tests/data/format-1/run", tmp_path / "run")
     before = {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
@@ -87,6 +119,7 @@ SECONDS = pandas.to_timedelta(range(0, 400, 2), unit="s")
         (pandas.DataFrame({"step": range(200), "rss_mb": GROWING}).set_index("step"), {}, "step", 1e6),
         (pandas.DataFrame({"rss_mb": GROWING}, pandas.Timestamp("2024-01-02") + SECONDS), {}, "second", 5e5),
         (pandas.DataFrame({"elapsed": SECONDS, "rss_mb": GROWING}), {}, "second", 5e5),
+        (pandas.DataFrame({"elapsed_min": SECONDS, "rss_mb": GROWING}), {}, "second", 5e5),
         (
             pandas.DataFrame({"n": range(200), "held": GROWING}),
             {"axis": "n", "column": "held", "unit": "kB"},
@@ -94,7 +127,7 @@ SECONDS = pandas.to_timedelta(range(0, 400, 2), unit="s")
             1e3,
         ),
     ],
-    ids=["columns", "index", "dates", "durations", "options"],
+    ids=["columns", "index", "dates", "durations", "durations named in minutes", "options"],
 )
 def test_a_data_frame(frame, options, unit, rate):
     before = frame.copy()
@@ -120,6 +153,8 @@ def test_a_runs_curves_are_judged_trial_by_trial():
         (lambda: leakmatrix.run("keras_repeated_fit", on="tensorflow"), "is not a target"),
         (lambda: leakmatrix.run("keras_repeated_fit", out="/proc/run"), "Cannot make the run's folder"),
         (lambda: leakmatrix.load("."), "is not a run"),
+        (lambda: leakmatrix.load(None), "None is not a path"),
+        (lambda: leakmatrix.load("a\0"), "null character"),
         (lambda: leakmatrix.judge("absent.csv"), "absent.csv"),
         (lambda: leakmatrix.judge([1, 2, 3]), "Give a file's path or a pandas DataFrame"),
         (lambda: leakmatrix.judge(pandas.DataFrame()), "the data frame: it is empty"),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import click
+import numpy
 import pytest
 
 from leakmatrix.cli.flags import flags_of
@@ -63,6 +64,15 @@ def test_keywords_take_python_values():
     assert (spec.as_of, spec.out, spec.memory_bytes, spec.steps) == ("2020-01-02", "a/b", 2**30, None)
 
 
+def test_keywords_take_what_a_notebook_has_at_hand():
+    constants = {"N": numpy.int64(3), "RATE": 1.0, "DATA": Path("x")}
+    given = {"cases": iter([Path("a.py")]), "arguments": ["--epochs", 3, 1.0], "set": constants}
+    spec = RunSpec.parse(given | {"steps": numpy.int64(50), "memory_limit": 2e9, "timeout": 5.0})
+    assert (list(spec.cases), list(spec.arguments)) == (["a.py"], ["--epochs", "3", "1.0"])
+    assert list(spec.set) == ["N=3", "RATE=1.0", "DATA='x'"]
+    assert (spec.steps, spec.memory_bytes, spec.timeout) == (50, 2_000_000_000, 5)
+
+
 def test_a_variable_sets_the_backend_unless_the_user_does(monkeypatch):
     monkeypatch.setenv("LEAKMATRIX_BACKEND", "docker")
     assert (from_words(Spec, []).backend, from_words(Spec, ["--backend=auto"]).backend) == ("docker", "auto")
@@ -81,6 +91,10 @@ def test_a_variable_sets_the_backend_unless_the_user_does(monkeypatch):
         ({"timeout": float("nan")}, "above 0"),
         ({"budget": 0}, "no room"),
         ({"trickle_per_step": "little"}, "is not a size"),
+        ({"memory_limit": "9" * 400}, "is not a size"),
+        ({"set": {"LIMIT": float("inf")}}, "LIMIT cannot be set to inf"),
+        ({"arguments": "--epochs 3"}, "as a list"),
+        ({"out": "a\0b"}, "null character"),
     ],
 )
 def test_a_bad_option_is_named(given, message):

@@ -18,6 +18,7 @@ from leakmatrix.store.folder import RunFolder
 from leakmatrix.store.reading import read_run
 from leakmatrix.store.records import TRIAL_KEYS
 from leakmatrix.units import parse_size
+from leakmatrix.values import as_path
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -60,7 +61,7 @@ def _keywords_of(
 
 
 @_keywords_of(RunSpec)
-def run(case: PathName | Sequence[PathName], /, **options: Any) -> Run:
+def run(case: PathName | Sequence[PathName], **options: Any) -> Run:
     """Measures a case, or a list of them, and stores the run with its report. The keywords are the flags."""
     with only_our_errors():
         spec = RunSpec.parse({"cases": case} | options)
@@ -70,12 +71,12 @@ def run(case: PathName | Sequence[PathName], /, **options: Any) -> Run:
 def load(folder: PathName) -> Run:
     """Judges a stored run again, and writes nothing."""
     with only_our_errors():
-        source = RunFolder(Path(folder).resolve())
+        source = RunFolder(Path(as_path(folder)).resolve())
         return _stored(judge_run(read_run(source)), source)
 
 
 @_keywords_of(JudgeSpec)
-def judge(recording: "PathName | DataFrame | Sequence[PathName | DataFrame]", /, **options: Any) -> Run:
+def judge(recording: "PathName | DataFrame | Sequence[PathName | DataFrame]", **options: Any) -> Run:
     """Judges a curve that was recorded elsewhere, or a list of them. The keywords are the flags."""
     # It needs pandas, which takes longer to import than a cell takes to measure.
     from leakmatrix.importers.sources import read_sources
@@ -122,4 +123,4 @@ def _stored(run: JudgedRun, folder: RunFolder) -> Run:
             if not curve.is_empty
         ]
 
-    return Run(summarise(run), curves, folder.path.absolute())
+    return Run(summarise(run), curves, folder.path)

@@ -18,6 +18,7 @@ from msgspec import Meta, Struct
 
 from leakmatrix.errors import InputError
 from leakmatrix.units import MIB, format_limit, parse_size
+from leakmatrix.values import as_words, plain
 
 # What a caller may pass. `parse` turns it into text, so that a spec is plain JSON.
 if TYPE_CHECKING:
@@ -112,7 +113,8 @@ class BaseSpec(Struct, frozen=True, kw_only=True):
                 )
                 raise InputError(f"There is no option {keyword}.{similar}")
             if value is not None:
-                values[name] = _plain(value, is_list=name not in declared or declared[name].is_repeatable)
+                is_list = name not in declared or declared[name].is_repeatable
+                values[name] = as_words(value) if name == "arguments" else plain(value, is_list=is_list)
         try:
             return msgspec.convert(values, cls)
         except msgspec.ValidationError as error:
@@ -273,20 +275,6 @@ def declarations(spec: type[BaseSpec]) -> dict[str, Declaration]:
         for name, hint in getattr(owner, "__annotations__", {}).items()
         if get_origin(hint) is Annotated
     }
-
-
-def _plain(value: object, *, is_list: bool = False) -> object:
-    if not is_list:
-        return (
-            os.fspath(value)
-            if isinstance(value, os.PathLike)
-            else str(value)
-            if isinstance(value, date)
-            else value
-        )
-    if isinstance(value, Mapping):
-        return tuple(f"{name}={item!r}" for name, item in value.items())
-    return tuple(map(_plain, value if isinstance(value, list | tuple) else [value]))
 
 
 def _as_word(value: object) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from leakmatrix.errors import InputError
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
-SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?b?)|b?)", re.IGNORECASE)
+SIZE = re.compile(r"(\d{1,30}(?:\.\d+)?)\s*(?:([kmgt])(i?b?)|b?)", re.IGNORECASE)
 
 
 def parse_size(text: str | int) -> int:

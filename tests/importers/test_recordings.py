@@ -75,6 +75,7 @@ def test_our_own_curve(read, columns, separator, step, by_time):
         *(PLAIN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")),
         f"Mémoire\n{PLAIN}".encode("cp1252"),
         PLAIN.encode("utf-32"),
+        *(f"Mémoire\n{PLAIN}".encode(name) + bytes(4096) for name in ("cp1252", "utf-8", "utf-16-le")),
         *(
             "Größe\nstep;rss (kB)\n0;999 500\n1;1 000 250\n2;1 234 000\n".replace(" ", space).encode(name)
             for space, name in [

@@ -1,6 +1,7 @@
-"""Every number that a verdict, a forecast or a change depends on, with its reason.
+"""Every threshold that a verdict, a forecast or a change depends on, with its reason.
 
-The trickle line is not here, because it is the user's: see `spec.py`.
+Shares that only cut a curve into halves, thirds or quarters stay with their code, as do those of `--explain`.
+The trickle line is the user's: see `spec.py`.
 """
 
 from leakmatrix.units import KIB, MIB

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import json
 import os
+import site
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -45,10 +46,10 @@ def _describe(
     executable: Path, tools: Tools, variables: dict[str, str] | None
 ) -> tuple[Sequence[int], list[str]]:
     """Its version, and where it looks for modules."""
-    if executable == Path(sys.executable):
-        # What precedes the standard library's archive was put there for this program only.
-        installed = itertools.dropwhile(lambda folder: not str(folder).endswith(".zip"), sys.path)
-        return sys.version_info[:3], [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *installed]
+    # Our own need not be started to tell, if only its site-packages follow its standard library.
+    added = [*itertools.takewhile(lambda folder: "lib-dynload" not in str(folder), sys.path[::-1])][::-1]
+    if executable == Path(sys.executable) and {*added} <= {*site.getsitepackages()}:
+        return sys.version_info[:3], [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *added]
     try:
         answer = tools.run([executable, "-c", DESCRIBE], variables=variables, timeout=60)
         version, search_path = ast.literal_eval(answer.splitlines()[-1])

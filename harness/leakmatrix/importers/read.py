@@ -1,9 +1,10 @@
 """From a file or a data frame to a recording."""
 
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
-from pandas import DataFrame, Series
+from pandas import DataFrame, Series, concat
 
 from leakmatrix.errors import InputError
 from leakmatrix.importers.columns import Axes, choose_axes, choose_measures, refuse_several_sources
@@ -51,8 +52,15 @@ def _as_text(frame: DataFrame) -> str:
         raise InputError("it is empty. Check that the recording ran.")
     if any(frame.index.names) or frame.index.dtype.kind in "mM":
         frame = frame.reset_index(names=None if any(frame.index.names) else "time", allow_duplicates=True)
-    durations = {str(name): frame[name].dt.total_seconds() for name in frame.select_dtypes("timedelta")}
-    return frame.assign(**durations).to_csv(index=False)
+    return concat([_with_unit(column) for _, column in frame.items()], axis=1).to_csv(index=False)
+
+
+def _with_unit(column: "Series[Any]") -> "Series[Any]":
+    """A duration's own unit must win over any in the column's name."""
+    if column.dtype.kind != "m":
+        return column
+    seconds: Series[float] = column.dt.total_seconds()
+    return seconds.map("{:f}s".format, na_action="ignore")
 
 
 def _read(text: str, spec: JudgeSpec) -> Recording:

@@ -23,10 +23,12 @@ def read_text(path: Path) -> str:
     content = _read_bytes(path)
     if content.startswith(WORKBOOK_MARKS):
         raise InputError("it is a workbook or an archive. Save the sheet as CSV, or unpack it.")
-    encoding = chardet.detect(content, include_encodings=ENCODINGS, max_bytes=len(content) + 1)["encoding"]
-    # A crash can leave zeros at the end, and DOS tools leave Ctrl-Z.
-    text = COLOUR_CODE.sub("", content.decode(encoding or "utf-8", "replace").rstrip("\x00\x1a"))
-    if CONTROL_CHARACTER.search(text):
+    # Text must not look binary for its colour codes, or for the zeros or half a character that a crash left.
+    intact = content[: len(content.rstrip(b"\x00\x1a")) // 4 * 4].replace(b"\x1b", b" ")
+    encoding = chardet.detect(intact, include_encodings=ENCODINGS, max_bytes=len(intact) + 1)["encoding"]
+    # DOS tools end a file with Ctrl-Z.
+    text = encoding and COLOUR_CODE.sub("", content.decode(encoding, "replace").rstrip("\x00\x1a"))
+    if text is None or CONTROL_CHARACTER.search(text):
         raise InputError("it is a binary file. Give a CSV file, or a log from mprof or psrecord.")
     for spelling, plain in PLAIN_SPELLINGS.items():
         text = text.replace(spelling, plain)

@@ -25,7 +25,7 @@ from .sample import Sample
 
 STDIN, STDOUT = 0, 1
 LAUNCHER = os.path.join(os.path.dirname(__file__), "launch.py")
-# CardMemory is polled often enough that a case filling pages at this rate barely passes its limit.
+# Memory is polled often enough that a case filling pages at this rate barely passes its limit.
 FASTEST_GROWTH_BYTES_PER_SECOND = 8e9
 SHORTEST_POLL, LONGEST_POLL = 0.005, 0.1
 LONGEST_CLEAN_UP_SECONDS = 10

@@ -38,6 +38,8 @@ class RunFolder:
             (path / "cells").mkdir(parents=True, exist_ok=bool(taken))
         except OSError as error:
             raise InputError(f"Cannot make the run's folder: {describe_os_error(error)}") from error
+        # A program that calls us may change its working folder meanwhile.
+        path = path.absolute()
         try:
             yield cls(path, is_latest=out is None)
         except OSError as error:

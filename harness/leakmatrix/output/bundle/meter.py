@@ -42,11 +42,11 @@ def write_meter(cell: JudgedCell, name: str, *, is_hooked: bool, wraps: bool) ->
         wraps=wraps,
         has_children="children" in judgement.kinds,
         counts=judgement.count_rates,
-        gpu=_gpu_witness(cell, libraries),
+        gpu=_gpu_counter(cell, libraries),
     )
 
 
-def _gpu_witness(cell: JudgedCell, libraries: list[str]) -> str | None:
+def _gpu_counter(cell: JudgedCell, libraries: list[str]) -> str | None:
     environment = cell.stored.record.environment
     if cell.gpu is None:
         return None
