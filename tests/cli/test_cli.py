@@ -145,7 +145,7 @@ def mount_a_small_disk(cli, folder, size):
 def test_a_disk_that_fills_during_a_run_is_named(cli):
     mount_a_small_disk(cli, cli.folder / "results", "128k")
     result = cli("run", cli.script("while True:\n    print('x' * 1000)"), "--on", "current", status=2)
-    assert "The disk is full at results/" in result.stderr
+    assert f"The disk is full at {cli.folder}/results/" in result.stderr
 
 
 def test_a_disk_that_fills_during_a_build_is_named(isolated, index):
