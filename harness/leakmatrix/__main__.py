@@ -1,16 +1,29 @@
 import atexit
+import contextlib
 import gc
+import os
 import sys
 
 
 def main() -> None:
-    # Collecting among the libraries' objects, at import and at exit, would be a fifth of a short run's cost.
+    # Collecting among the libraries' objects at import, and freeing them one by one at exit,
+    # would be a fifth of a short run's cost.
     gc.set_threshold(500_000)
-    atexit.register(gc.freeze)
+    statuses: list[int] = []
+    atexit.register(_exit_at_once, statuses)  # Registered first, so it runs after the libraries' handlers.
     from leakmatrix.cli.app import app
     from leakmatrix.cli.exits import call_command
 
-    sys.exit(call_command(lambda: app(prog_name="leakmatrix", standalone_mode=False)))
+    statuses.append(call_command(lambda: app(prog_name="leakmatrix", standalone_mode=False)))
+    sys.exit(statuses[0])
+
+
+def _exit_at_once(statuses: list[int]) -> None:
+    if statuses:
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(statuses[0])
 
 
 if __name__ == "__main__":

@@ -16,10 +16,7 @@ def launch(half: str) -> None:
     package = types.ModuleType(PACKAGE)
     package.__path__ = [folder]
     sys.modules[PACKAGE] = package
-    previous, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    module = importlib.import_module(PACKAGE + "." + half)
-    sys.dont_write_bytecode = previous
-    module.main()
+    importlib.import_module(PACKAGE + "." + half).main()
 
 
 if __name__ == "__main__":

@@ -238,3 +238,5 @@ def main() -> None:
     )
     outbox.send(supervisor.run())
     outbox.close()
+    # Nothing is left to tidy, and Python's own shutdown would be a tenth of this process's cost.
+    os._exit(0)
