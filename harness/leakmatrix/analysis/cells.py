@@ -6,13 +6,17 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
+from leakmatrix.analysis.accounts import Accounts, draw_up
 from leakmatrix.analysis.buffers import Buffer
+from leakmatrix.analysis.curves import judge_curve, judge_in_use
 from leakmatrix.analysis.evidence import CellEvidence
 from leakmatrix.analysis.explanation import Explanation
 from leakmatrix.analysis.forecast import Forecast
 from leakmatrix.analysis.judgement import Context, Judgement
+from leakmatrix.analysis.plain import Freed, find_freed, find_garbage, plain_trial
+from leakmatrix.analysis.program import ProgramEvidence, gather
 from leakmatrix.analysis.rules import decide
-from leakmatrix.analysis.trials import judge_trials
+from leakmatrix.analysis.trials import for_host, judge_trials
 from leakmatrix.analysis.window import Window, choose_window
 from leakmatrix.spec import TrickleLine
 from leakmatrix.store.curves import Curve, Series
@@ -26,6 +30,8 @@ class JudgedCell(Struct, frozen=True, dict=True):
     host: Judgement | None
     gpu: Judgement | None = None
     forecast: Forecast | None = None
+    accounts: Accounts | None = None
+    freed: Freed | None = None
 
     @property
     def by_time(self) -> bool:
@@ -94,15 +100,42 @@ class JudgedCell(Struct, frozen=True, dict=True):
 
 
 def judge_cell(stored: StoredCell, line: TrickleLine, budget: int | None) -> JudgedCell:
-    record, trials = stored.record, stored.as_configured
+    record = stored.record
     context = Context(
         line, record.is_by_time, ends_after_script=record.is_nested, has_buffer=bool(record.capacity)
     )
+    cell = _judge(stored, context, budget)
+    return (
+        _judge(stored, replace(context, has_cap=True), budget) if cell.leaks and cell.may_be_capped else cell
+    )
+
+
+def _judge(stored: StoredCell, context: Context, budget: int | None) -> JudgedCell:
+    capacity, trials = stored.record.capacity, stored.as_configured
     verdicts, forecast = judge_trials(trials, context), None
-    if record.capacity and trials:
-        buffer = Buffer(record.capacity.value, trials[0], verdicts, stored.small_buffers, context, budget)
+    program = _program(stored, context, verdicts.host) if verdicts.host else None
+    if capacity and trials:
+        buffer = Buffer(capacity.value, trials[0], verdicts, stored.small_buffers, context, budget)
         verdicts, forecast = buffer.judge()
+    elif program:
+        verdicts = replace(verdicts, host=decide(program))
     cell = JudgedCell(stored, verdicts.joint, verdicts.host, verdicts.gpu, forecast)
+    cell = replace(cell, accounts=program.accounts, freed=program.freed) if program else cell
     if cell.missed_its_gpu:
         return replace(cell, judgement=decide(CellEvidence(missed_its_gpu=True, basis=cell.host)))
     return cell
+
+
+def _program(stored: StoredCell, context: Context, basis: Judgement) -> ProgramEvidence:
+    trial, curve = next(pair for pair in stored.as_configured if not pair[1].is_empty)
+    plain = plain_trial(stored)
+    evidence = gather(trial, curve, draw_up(trial, curve, plain[1] if plain else None), basis)
+    if plain is None:
+        return evidence
+    return replace(
+        evidence,
+        garbage=find_garbage(curve, *plain),
+        freed=find_freed(stored, curve, plain[1]),
+        plain=judge_curve(plain[1], for_host(context, plain[0])),
+        in_use=judge_in_use(curve, for_host(context, trial)),
+    )

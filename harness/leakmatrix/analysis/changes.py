@@ -28,9 +28,7 @@ def find_changes(cells: list[JudgedCell]) -> list[Change]:
     for cell in cells:
         record, environment = cell.stored.record, cell.stored.record.environment
         if environment and environment.package and cell.is_comparable:
-            # A guessed loop can differ between versions, such as when only one of them leaks in it.
-            loop = record.first_loop_line or record.loop_line
-            script = (record.script, loop, record.function, record.is_by_time)
+            script = (record.script, record.planned_step, record.is_by_time and bool(record.first_loop_line))
             row = (record.case, record.variant, environment.package, script, cell.gpu is None)
             # An image can hold a package whose version has no place in any order.
             with contextlib.suppress(InvalidVersion):
@@ -57,7 +55,7 @@ def _tells(cells: list[JudgedCell], index: int) -> bool:
 
 
 def compare(older: JudgedCell, newer: JudgedCell) -> Change | None:
-    if older.stored.record.loop_line != newer.stored.record.loop_line:
+    if len({(cell.stored.record.loop_line, cell.stored.record.function) for cell in (older, newer)}) > 1:
         leaks = [part is not None and part.verdict == "leak" for part in (older.judgement, newer.judgement)]
         return None if leaks[0] == leaks[1] else Change(older, newer, "worse" if leaks[1] else "better")
     ratio = thresholds.SMALLEST_RATIO_BY_TIME if older.by_time else thresholds.SMALLEST_RATIO

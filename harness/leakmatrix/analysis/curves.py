@@ -32,15 +32,31 @@ def judge_curve(curve: Curve, context: Context) -> Judgement | None:
         context,
         last_rise=_last_rise(curve.step, np.maximum(live, resident)),
         garbage=garbage if garbage >= thresholds.NOTABLE_GARBAGE else None,
-        collector_is_off=not (
-            is_known(collected) or np.isnan(curve.pymalloc_bytes + curve.malloc_bytes).any()
-        ),
         basis=decide(_subsets(whole, curve, context)),
     )
     judgement = decide(evidence)
     # Memory that is allocated but not yet touched counts as live, and is not resident.
     widest = live if judgement.source == "live_bytes" else resident
-    return add_outlook(judgement, curve, widest, resident, context.memory)
+    return add_outlook(judgement, curve, widest, resident, None if context.has_cap else context.memory)
+
+
+def judge_in_use(curve: Curve, context: Context) -> Judgement:
+    """Without the free memory that malloc keeps."""
+    free = np.nan_to_num(curve.malloc_free_bytes)
+    floor = signal(curve, "live_bytes").values
+    in_use = Curve(
+        {
+            **curve.columns,
+            "anon_bytes": np.maximum(
+                curve.anon_bytes - free, floor + min(0, (curve.anon_bytes - floor).min())
+            ),
+            "malloc_free_bytes": 0 * free,
+            "peak_bytes": 0 * free,
+        }
+    )
+    found = judge_curve(in_use, context)
+    assert found is not None
+    return found
 
 
 def judge_signals(
@@ -55,8 +71,12 @@ def judge_signals(
     ):
         return decide(seen(is_too_short=True))
     scale = SeverityScale.of(curve, start, context.trickle_line)
+    tree = signal(curve, "anonymous_memory").values if counts and is_known(curve.anon_bytes) else None
+    judged = [
+        (each, decide(SeriesEvidence(each, steps, start, scale, context, tree))) for each in signals(start)
+    ]
     gravest = _gravest(
-        [decide(SeriesEvidence(each, steps, start, scale, context)) for each in signals(start)]
+        [found for each, found in judged if found.verdict == "leak" or not each.only_as_a_leak]
     )
     rates, rising = _count_growth(curve, start, counts)
     return decide(seen(count_rates=rates, rising_counts=rising, basis=gravest))
@@ -93,7 +113,7 @@ def _subsets(whole: Judgement, curve: Curve, context: Context) -> SubsetEvidence
     def unfragmented(start: int) -> list[Signal]:
         return [each for each in host_signals(curve, start) if each.source != "heap_size"]
 
-    evidence = SubsetEvidence(basis=whole)
+    evidence = SubsetEvidence(troughs=_troughs(whole, curve, context), basis=whole)
     if whole.verdict == "inconclusive" and context.ends_after_script and len(curve.step) > 2:
         before = curve.rows(slice(-1))
         found = judge_signals(before, partial(host_signals, before), context, COUNTED)
@@ -107,6 +127,30 @@ def _subsets(whole: Judgement, curve: Curve, context: Context) -> SubsetEvidence
         fragmentation_has_eased=kept_since(heap, middle) < thresholds.EASED_SHARE * kept_since(heap, 1),
         has_buffer=context.has_buffer,
     )
+
+
+def _troughs(whole: Judgement, curve: Curve, context: Context) -> Judgement | None:
+    """The floor of a sawtooth, where it is plainly straight, or plainly level under teeth of one size."""
+    steps, live = curve.step, signal(curve, "live_bytes")
+    chosen = np.flatnonzero(curve.is_trough == 1)
+    if whole.source != "live_bytes" or whole.count_rates or len(chosen) < thresholds.FEWEST_SAMPLES:
+        return None
+    start = window_start(steps[chosen], thresholds.WINDOW)
+    if start is None or steps[chosen[-1]] < (1 - thresholds.LAST_QUARTER) * steps[-1]:
+        return None
+    floor = replace(
+        live, values=live.values[chosen], parts={kind: part[chosen] for kind, part in live.parts.items()}
+    )
+    scale = SeverityScale.of(curve, int(chosen[start]), context.trickle_line)
+    tree = signal(curve, "anonymous_memory").values[chosen]
+    evidence = SeriesEvidence(floor, steps[chosen], start, scale, context, tree)
+    found = replace(decide(evidence), steps=whole.steps)
+    if found.surely_grows and evidence.is_straight:
+        return found
+    late = steps >= steps[chosen[start]]
+    has_even_teeth = np.ptp(live.values[late]) <= thresholds.TOOTH_GROWTH * np.ptp(live.values[~late][1:])
+    is_unclear = whole.verdict == "inconclusive" and whole.rule in ("uneven", "growth_like_noise", "slowing")
+    return found if is_unclear and found.verdict == "flat" and has_even_teeth else None
 
 
 def _last_rise(steps: Series, values: Series) -> tuple[float, float] | None:

@@ -55,6 +55,8 @@ class SubsetEvidence(Evidence, frozen=True):
 
     # Without the last sample, which was taken after the script had ended.
     before_ending: Judgement | None = None
+    # Only the samples at the foot of a sawtooth's teeth, where they settle the question.
+    troughs: Judgement | None = None
     without_fragmentation: Judgement | None = None
     fragmentation_has_eased: bool = False
     has_buffer: bool = False
@@ -82,7 +84,6 @@ class HostEvidence(Evidence, frozen=True):
     last_rise: tuple[float, float] | None
     # The most that one sample collected, where that is notable.
     garbage: float | None
-    collector_is_off: bool
 
     @property
     def figures(self) -> Figures:

@@ -11,12 +11,16 @@ if TYPE_CHECKING:
     from leakmatrix.analysis.evidence import Evidence
 
 Verdict = Literal["leak", "trickle", "bounded", "flat", "inconclusive"]
-Kind = Literal["python", "native", "gpu", "fragmentation", "garbage", "children", "threads", "fds"]
+Kind = Literal[
+    "python", "native", "gpu", "fragmentation", "garbage", "children", "shared", "peak", "threads", "fds"
+]
 Source = Literal[
     "live_bytes",
     "anonymous_memory",
     "resident_memory",
     "heap_size",
+    "shared_memory",
+    "peak_memory",
     "gpu_allocator",
     "gpu_process",
     "gpu_device",
@@ -42,6 +46,8 @@ class Context(Struct, frozen=True):
     ends_after_script: bool = False
     # The script is known to keep replacing the items of a buffer.
     has_buffer: bool = False
+    # What grows is known to have a cap, so it will not use up the memory.
+    has_cap: bool = False
 
 
 class Plateau(Struct, frozen=True):

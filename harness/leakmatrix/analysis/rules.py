@@ -20,6 +20,7 @@ from leakmatrix.analysis.evidence import (
     TrialsEvidence,
 )
 from leakmatrix.analysis.judgement import Figures, Judgement
+from leakmatrix.analysis.program import ProgramEvidence
 from leakmatrix.analysis.series_evidence import SeriesEvidence
 from leakmatrix.analysis.severity import grade
 
@@ -39,6 +40,43 @@ class Rule(Struct, Generic[Scope], frozen=True):
 RULES: list[Rule[Any]] = [
     # Whatever the host's curve shows, it is not what was asked for.
     Rule("gpu_unused", CellEvidence, "inconclusive", lambda e: e.missed_its_gpu),
+    # Our collections hide garbage. With its usual settings Python collects it in the end, but perhaps too late.
+    Rule(
+        "garbage_piles_up",
+        ProgramEvidence,
+        "subset",
+        lambda e: e.garbage_piles_up and e.gc_thresholds and e.plain and e.plain.surely_grows,
+        ProgramEvidence.in_plain_python,
+    ),
+    Rule(
+        "garbage_waits",
+        ProgramEvidence,
+        "inconclusive",
+        lambda e: e.garbage_piles_up and e.plain,
+        ProgramEvidence.in_plain_python,
+    ),
+    # A clean verdict speaks for the whole program.
+    Rule(
+        "kept_between_steps",
+        ProgramEvidence,
+        "inconclusive",
+        lambda e: e.kept_between and e.basis and e.basis.verdict != "leak",
+    ),
+    Rule("kept_after_steps", ProgramEvidence, "inconclusive", lambda e: e.looks_clean and e.kept_after),
+    Rule("unaccounted", ProgramEvidence, "inconclusive", lambda e: e.looks_clean and e.unaccounted),
+    Rule(
+        "code_yet_to_run",
+        ProgramEvidence,
+        "inconclusive",
+        lambda e: e.looks_clean and e.coverage and e.coverage.unseen,
+    ),
+    Rule(
+        "freed_but_resident",
+        ProgramEvidence,
+        "bounded",
+        lambda e: e.is_only_freed,
+        ProgramEvidence.with_freed,
+    ),
     # Without a forecast, growth cannot be told from the buffer's own.
     Rule("buffer_may_be_filling", BufferEvidence, "inconclusive", lambda e: e.may_be_filling),
     # The small buffers speak for the large one only if the script did the same with both.
@@ -74,6 +112,8 @@ RULES: list[Rule[Any]] = [
         lambda e: e.before_ending and e.before_ending.is_settled,
         lambda e: e.before_ending,
     ),
+    # A sawtooth's floor is exact where the other samples are noise.
+    Rule("troughs", SubsetEvidence, "subset", lambda e: e.troughs, lambda e: e.troughs),
     # Fragmentation grows without end only between things that are kept. Around a full buffer it stops.
     Rule(
         "passing_fragmentation",
@@ -104,6 +144,8 @@ RULES: list[Rule[Any]] = [
     Rule("counts_level", CurveEvidence, "flat", lambda e: e.basis is None),
     # An array from `numpy.empty` turns resident as it is filled, and then stops.
     Rule("preallocated", SeriesEvidence, "inconclusive", lambda e: e.rises_fast and e.signal.is_preallocated),
+    # Its last stretch would pass for a jump.
+    Rule("speeding_up", SeriesEvidence, "grows", lambda e: e.speeding_paces, SeriesEvidence.latest_growth),
     # A leak is a grave thing to say of what allocator caches could have done.
     Rule(
         "growth_like_noise",

@@ -43,6 +43,8 @@ class SeriesEvidence(Evidence, frozen=True, dict=True):
     start: int
     scale: SeverityScale
     context: Context
+    # All that the process tree holds of the same memory.
+    whole: Series | None = None
 
     @cached_property
     def trend(self) -> Trend:
@@ -68,6 +70,26 @@ class SeriesEvidence(Evidence, frozen=True, dict=True):
             self.steps, signal.values, window_start(self.steps, thresholds.LONG_WINDOW) or self.start, 0
         )
         return all(fit.straying <= thresholds.STRAIGHT_SHARE * fit.growth for fit in (trend, longer))
+
+    @cached_property
+    def speeding_paces(self) -> tuple[float, float] | None:
+        """Those of the window's first and last quarter, where each quarter far outgrows the one before."""
+        edges = np.linspace(self.steps[self.start], self.steps[-1], 5)
+        gains = np.diff(np.interp(edges, self.steps, floor_of(self.signal.values)))
+        # Samples that are far apart make a single jump look like a slope.
+        rises = np.diff(self.signal.values[self.start :])
+        is_speeding = (
+            gains[0] > max(self.signal.smallest, thresholds.SWING_MARGIN * -rises.min())
+            and gains.sum() > max(thresholds.NOTABLE_LAST_RISE, self.signal.drift)
+            and len(rises) >= 2 * len(gains)
+            and (gains[1:] >= thresholds.SPEEDING_FACTOR * gains[:-1]).all()
+        )
+        first, *_, last = gains / np.diff(edges)
+        return (float(first), float(last)) if is_speeding else None
+
+    @property
+    def is_straight(self) -> bool:
+        return self.trend.straying <= thresholds.STRAIGHT_SHARE * self.trend.growth
 
     @property
     def rises(self) -> bool:
@@ -150,6 +172,18 @@ class SeriesEvidence(Evidence, frozen=True, dict=True):
         kinds, severity = self.signal.kinds(slice(self.start, -1)), self.scale.severity(self.trend.rate)
         return replace(self.figures, kinds=kinds, surely_grows=self.surely_grows, severity=severity)
 
+    def latest_growth(self) -> Figures:
+        assert self.speeding_paces is not None
+        rate = self.speeding_paces[1]
+        newest = float(np.diff(self.signal.values)[-1] / np.diff(self.steps)[-1])
+        return replace(
+            self.growth(),
+            rate=rate,
+            interval=(rate / thresholds.SPEEDING_FACTOR, max(rate, newest)),
+            surely_grows=True,
+            severity=self.scale.severity(rate),
+        )
+
     def level(self, after: Climb | None = None) -> Figures:
         trend = after.plateau if after else self.trend
         return replace(
@@ -157,7 +191,12 @@ class SeriesEvidence(Evidence, frozen=True, dict=True):
             rate=trend.rate,
             interval=trend.interval,
             kinds=self.signal.kinds(slice(1, after.end + 1)) if after else [],
-            smallest_rate=max(trend.resolution / trend.span, trend.growth / trend.span, trend.interval[1]),
+            smallest_rate=max(
+                trend.resolution / trend.span,
+                trend.growth / trend.span,
+                trend.interval[1],
+                self._in_whole(trend),
+            ),
         )
 
     def plateau(self) -> Figures:
@@ -165,6 +204,14 @@ class SeriesEvidence(Evidence, frozen=True, dict=True):
 
     def late_plateau(self) -> Figures:
         return self.level(self.late_climb)
+
+    def _in_whole(self, level: Trend) -> float:
+        """The fastest growth that the whole tree can have had over the same steps."""
+        if self.whole is None:
+            return 0
+        start = int(np.searchsorted(self.steps, level.first_step))
+        trend = fit_trend(self.steps, self.whole, start, thresholds.PAGE)
+        return max(trend.growth if level.jump else trend.gained, trend.resolution) / trend.span
 
     def _is_noise(self, growth: float, trend: Trend) -> bool:
         rate = growth / trend.span

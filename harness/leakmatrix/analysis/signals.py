@@ -19,6 +19,8 @@ class Signal(Struct, frozen=True):
     drift: float = 0
     # It grows only into memory that was allocated at the start.
     is_preallocated: bool = False
+    # Too unsteady in a healthy process to count for anything but a sure leak.
+    only_as_a_leak: bool = False
 
     def kinds(self, window: slice) -> list[Kind]:
         """The parts that make up a real share of the growth over `window`."""
@@ -35,9 +37,20 @@ def signal(curve: Curve, source: Source) -> Signal:
     if source == "heap_size":
         parts: dict[Kind, Series] = {"python": python, "native": native, "fragmentation": free}
         return Signal(source, live + free, thresholds.SMALLEST_RESIDENT_GROWTH, parts)
+    shared, unmapped = np.nan_to_num(curve.shared_bytes), np.nan_to_num(curve.unmapped_bytes)
+    if source == "shared_memory":
+        return Signal(source, shared, thresholds.SMALLEST_SHARED_GROWTH, {"shared": shared})
+    if source == "peak_memory":
+        peak = np.nan_to_num(curve.peak_bytes)
+        return Signal(source, peak, thresholds.SMALLEST_PEAK_GROWTH, {"peak": peak}, only_as_a_leak=True)
     own, children = np.nan_to_num(curve.anon_bytes), np.nan_to_num(curve.children_anon_bytes)
-    parts = {"python": python, "native": own - python, "children": children}
-    return Signal(source, own + children, thresholds.SMALLEST_RESIDENT_GROWTH, parts)
+    parts = {
+        "python": python,
+        "native": own - python - shared + unmapped,
+        "children": children,
+        "shared": shared,
+    }
+    return Signal(source, own + children + unmapped, thresholds.SMALLEST_RESIDENT_GROWTH, parts)
 
 
 def kept_since(values: Series, start: int) -> float:
@@ -80,11 +93,13 @@ def host_signals(curve: Curve, start: int) -> list[Signal]:
     live, resident = signal(curve, "live_bytes"), signal(curve, "anonymous_memory")
     drift = thresholds.RESIDENT_DRIFT * float(resident.values[1])
     resident = replace(resident, drift=drift)
-    if np.isnan(curve.malloc_bytes + curve.pymalloc_bytes).any():
-        return [resident]
+    shared = replace(signal(curve, "shared_memory"), drift=drift)
+    files = [shared] if kept_since(shared.values, start) > shared.smallest else []
     garbage = thresholds.GARBAGE_FACTOR * float(np.nan_to_num(curve.collected_bytes)[start:].max())
+    if np.isnan(curve.malloc_bytes + curve.pymalloc_bytes).any():
+        return [*files, resident, *_easily_hidden(curve, resident, start, garbage)]
 
-    signals = [live]
+    signals = [live, *files]
     heap = signal(curve, "heap_size")
     was_resident = np.nan_to_num(curve.trimmed_bytes)[start + 1 :].sum() + kept_since(resident.values, start)
     is_fragmented = _outgrows(heap, live, start, garbage + max(drift, thresholds.SMALLEST_RESIDENT_GROWTH))
@@ -92,8 +107,28 @@ def host_signals(curve: Curve, start: int) -> list[Signal]:
         heap.values, start
     ):
         signals.append(heap)
+    resident = mark_preallocated(resident, np.nan_to_num(curve.anon_bytes), live.values, start)
     if resident_outgrows_live(resident, live, start, garbage + drift):
-        signals.append(mark_preallocated(resident, np.nan_to_num(curve.anon_bytes), live.values, start))
+        signals.append(resident)
+    elif _outgrows(resident, heap, start, garbage + thresholds.SMALLEST_HIDDEN_GROWTH):
+        signals.append(replace(resident, only_as_a_leak=True))
+    return signals + _easily_hidden(curve, resident, start, garbage)
+
+
+def _easily_hidden(curve: Curve, resident: Signal, start: int, garbage: float) -> list[Signal]:
+    """Children beside a large or unsteady parent, and a peak above a level floor."""
+    signals, children, peak = [], resident.parts["children"], signal(curve, "peak_memory")
+    if kept_since(children, start) > thresholds.SMALLEST_HIDDEN_GROWTH:
+        signals.append(replace(resident, values=children, parts={"children": children}, only_as_a_leak=True))
+    floors = (resident.values, signal(curve, "live_bytes").values)
+    kept = max(kept_since(values, start) for values in floors)
+    # Free space in the heap is resident until a sample trims it, but a step's own scratch space is not.
+    fragments = kept_since(np.nan_to_num(curve.malloc_free_bytes), start)
+    if (
+        kept_since(peak.values, start)
+        > thresholds.PEAK_FACTOR * kept + thresholds.OVERHEAD_FACTOR * fragments + garbage + peak.smallest
+    ):
+        signals.append(peak)
     return signals
 
 

@@ -56,6 +56,31 @@ NOTABLE_GARBAGE = 8 * MIB
 # A smaller rise between the last two samples is the loop's exit at work.
 NOTABLE_LAST_RISE = 4 * MIB
 
+# A peak counts by itself once it climbs by the first, and that many times as much as what is kept.
+SMALLEST_PEAK_GROWTH, PEAK_FACTOR = 4 * MIB, 4
+# Growth within a process's drift must come to this, as well as being straight.
+SMALLEST_HIDDEN_GROWTH = 512 * KIB
+# Files are counted exactly, in pages.
+PAGE = 4 * KIB
+SMALLEST_SHARED_GROWTH = 8 * PAGE
+
+# The whole program
+
+# A gain outside the steps forbids a clean verdict from this size and this share of the process on.
+NOTABLE_GAIN, NOTABLE_GAIN_SHARE = 32 * MIB, 1 / 4
+# Free memory that malloc keeps is worth a word from this size and this share of the process on.
+NOTABLE_FREED, NOTABLE_FREED_SHARE = 32 * MIB, 1 / 5
+# A remedy works if it gives back this share of it.
+REMEDIED_SHARE = 1 / 2
+# The collector is at work if it ever takes back this share of what garbage adds.
+COLLECTED_SHARE = 1 / 4
+# Periodic code must run this often: once to warm up, and twice to show whether it keeps anything.
+FEWEST_RUNS = 3
+# An epoch's end keeps memory again if it keeps this share of what the one before it kept.
+REPEATED_SHARE = 1 / 2
+# Advice asks for this many times the steps. Growth that bends at the very end then has room to level out.
+MORE_STEPS = 8
+
 # Steady growth
 
 # The window's second half must gain this share of what its first half gained...
@@ -79,6 +104,8 @@ LONGEST_STALL_FACTOR = 1.5
 KNEE_PACE, KNEE_SHORTFALL, KNEE_IN_STRAYINGS = 0.1, 0.08, 8
 # How far a straight line may stray, as a share of its growth. Pages come in larger lumps than bytes do.
 STRAIGHT_SHARE, STRAIGHT_SHARE_OF_PAGES = 0.04, 0.12
+# Growth is speeding up where each quarter of the window gains this many times what the one before did.
+SPEEDING_FACTOR = 1.5
 # Growth of this many times the resolution is real, even where its interval reaches down to 0.
 CLEAR_GROWTH = 10
 
@@ -103,6 +130,8 @@ LATE_SHARE, LATE_SHARE_AFTER_SLOWING, LAST_SHARE = 0.75, 0.93, 0.45
 PHASE_MARGIN = 1.5
 # One release is no cycle: it is the only fall of this share of the largest, and that share of the rest rise.
 RELEASE_SHARE, RISING_SHARE = 1 / 4, 0.8
+# A sawtooth's troughs speak for it only if its teeth grow by less than this factor.
+TOOTH_GROWTH = 1.25
 # The loop's exit has freed something where the last fall is this many times any recent one.
 STRAY_FALL_FACTOR = 2
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from leakmatrix.analysis import thresholds
+from leakmatrix.analysis.accounts import reading_at
 from leakmatrix.analysis.curves import judge_curve
 from leakmatrix.analysis.evidence import CellEvidence, TrialsEvidence
 from leakmatrix.analysis.gpu import judge_gpu
@@ -41,20 +42,25 @@ def join(host: Judgement, gpu: Judgement) -> Judgement:
 
 def judge_trials(trials: Sequence[tuple[Trial, Curve]], context: Context) -> Verdicts:
     on_gpu = [(trial, curve) for trial, curve in trials if trial.device == "gpu"]
-    host = (judge_curve(curve, _for_host(context, trial)) for trial, curve in on_gpu or trials)
+    host = (judge_curve(curve, for_host(context, trial)) for trial, curve in on_gpu or trials)
     gpu = (judge_gpu(curve, _for_gpu(context, trial)) for trial, curve in on_gpu)
     return Verdicts(_pool(host), _pool(gpu))
 
 
-def _for_host(context: Context, trial: Trial) -> Context:
+def for_host(context: Context, trial: Trial) -> Context:
     ran_out = trial.status == "memory_limit" and not trial.gpu_exhausted
     # When memory would be gone with a smaller buffer is no use to anyone.
     memory = None if trial.capacity else trial.host.memory_bytes
-    return replace(context, memory=memory, ran_out="host" if ran_out else None)
+    return replace(
+        context,
+        memory=memory,
+        ran_out="host" if ran_out else None,
+        ends_after_script=context.ends_after_script and reading_at(trial, "end") is None,
+    )
 
 
 def _for_gpu(context: Context, trial: Trial) -> Context:
-    memory = trial.gpu.memory_bytes if trial.gpu and not trial.capacity else None
+    memory = trial.gpu.memory_bytes if trial.gpu and not (trial.capacity or context.has_cap) else None
     return replace(context, memory=memory, ran_out="gpu" if trial.gpu_exhausted else None)
 
 

@@ -9,7 +9,8 @@ from typing import TypeGuard
 
 from msgspec import Struct
 
-from leakmatrix.cases.loops import Loop, last_name
+from leakmatrix.cases.loops import Loop
+from leakmatrix.cases.names import last_name
 
 FEWEST_USEFUL_PASSES = 8
 # A loop of no more passes than this is measured by the loop inside it, if it has one.
@@ -18,6 +19,7 @@ ASSUMED_PASSES = 300
 MOST_RANKED = 50
 WORK_WORDS = re.compile(r"train|epoch|episode|step|iteration|batch|trial|tqdm|trange", re.IGNORECASE)
 FILLING_CALLS = {"add", "append", "appendleft", "extend", "insert", "setdefault", "write"}
+STORING_CALLS = FILLING_CALLS | {"load", "push", "put", "register", "remember", "store", "update"}
 # A loop of only these runs ahead of its workers, and the backlog grows as a leak would.
 HANDING_OVER = {"apply_async", "create_task", "ensure_future", "put", "put_nowait", "submit"}
 # Calls that wait for, show or tidy up the work of others.
@@ -58,6 +60,43 @@ def is_over_epochs(loop: Loop) -> bool:
     return loop.passes is not None and loop.passes <= MOST_EPOCHS and busiest_inner(loop) is not None
 
 
+def only_does_chores(block: Sequence[ast.stmt]) -> bool:
+    """Such as printing, or leaving the loop."""
+    nodes = [
+        node for statement in block if not isinstance(statement, ast.Raise) for node in ast.walk(statement)
+    ]
+    calls = {last_name(node) for node in nodes if isinstance(node, ast.Call)}
+    return (
+        calls <= CHORES and not _filled_names(nodes) and not any(isinstance(n, ast.AugAssign) for n in nodes)
+    )
+
+
+def prepares_later_code(
+    statement: ast.stmt, code: Sequence[ast.AST], scope: ast.AST, tree: ast.Module
+) -> bool:
+    """Its `code` fills a container, or calls the `add` of something, that is used afterwards."""
+    filled = _filled_names(code) | {
+        last_name(node.value)
+        for node in code
+        if isinstance(node, ast.Attribute) and node.attr in STORING_CALLS
+    }
+    own = set(code)
+    elsewhere = [node for node in ast.walk(tree) if node not in own]
+    in_functions = [
+        part for node in elsewhere if isinstance(node, ast.FunctionDef) for part in ast.walk(node)
+    ]
+    used = _used_names((node for node in ast.walk(scope) if node not in own), statement.end_lineno or 0)
+    used |= _used_names(
+        (
+            node
+            for node in in_functions
+            if isinstance(getattr(node, "ctx", None), ast.Load) and node not in own
+        ),
+        0,
+    )
+    return bool(filled & used - {""})
+
+
 def _repeats_enough(loop: Loop) -> bool:
     return loop.passes is None or loop.passes >= FEWEST_USEFUL_PASSES or bool(loop.inner)
 
@@ -85,15 +124,17 @@ def _weight(loop: Loop) -> float:
 
 def _is_chore(loop: Loop) -> bool:
     calls = set(_calls(loop))
-    grows_something = any(isinstance(node, ast.AugAssign) for node in _body(loop)) or _filled_names(loop)
+    grows_something = any(isinstance(node, ast.AugAssign) for node in _body(loop)) or _filled_names(
+        _body(loop)
+    )
     if calls & {"start", "Process", "Thread"}:
         return calls <= CHORES | FILLING_CALLS
     return calls <= CHORES and bool(calls & SHOWING_OR_WAITING) and not grows_something
 
 
-def _filled_names(loop: Loop) -> set[str]:
+def _filled_names(nodes: Iterable[ast.AST]) -> set[str]:
     names = set()
-    for node in _body(loop):
+    for node in nodes:
         match node:
             case ast.Call(func=ast.Attribute(value=container, attr=method)) if method in FILLING_CALLS:
                 names.add(last_name(container))
@@ -136,7 +177,7 @@ def _is_call_of_len(node: ast.AST) -> TypeGuard[ast.Call]:
 
 
 def _collects(loop: Loop, later: Sequence[Loop]) -> bool:
-    if not (filled := _filled_names(loop)):
+    if not (filled := _filled_names(_body(loop))):
         return False
     used = _used_names(ast.walk(loop.scope), loop.node.end_lineno or loop.line)
     used |= _used_names((node for other in later for node in ast.walk(other.node)), 0)

@@ -1,18 +1,15 @@
 """The loops that a script can reach, each with the loops that run inside it."""
 
 import ast
-import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
+from leakmatrix.cases.names import Function, Functions, last_name
 from leakmatrix.cases.passes import LoopNode, PassCounter
+from leakmatrix.probe.implicit_loops import COMPREHENSIONS
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-# A compiled function's loops do not run as Python, and a hook in one would stop it compiling.
-COMPILERS = re.compile(r"\w*jit|script|compile|\w*vectorize|function|kernel|stencil|cfunc")
 DEEPEST_CALL = 30
 
 
@@ -36,18 +33,12 @@ class LoopMap(Struct, frozen=True):
     nested_lines: set[int]
 
 
-def last_name(node: ast.AST) -> str:
-    """`fit` for `fit`, `model.fit` and `model.fit(x)`."""
-    node = node.func if isinstance(node, ast.Call) else node
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
-
-
-def loop_lines(tree: ast.Module) -> list[int]:
+def loop_lines(tree: ast.AST) -> list[int]:
     return sorted(node.lineno for node in ast.walk(tree) if isinstance(node, LoopNode))
 
 
-def map_loops(tree: ast.Module) -> LoopMap:
-    walker = _Walker(tree)
+def map_loops(tree: ast.Module, functions: Functions) -> LoopMap:
+    walker = _Walker(tree, functions)
     outermost = walker.loops_in(tree.body, tree, 0)
     unreached = [loop for function in walker.unvisited() for loop in walker.loops_of(function, 0)]
     nested = walker.nested_lines
@@ -55,29 +46,17 @@ def map_loops(tree: ast.Module) -> LoopMap:
 
 
 class _Walker:
-    """Follows functions by name alone. Any mention counts as a call, as `Thread(target=work)` is one."""
-
-    def __init__(self, tree: ast.Module) -> None:
+    def __init__(self, tree: ast.Module, functions: Functions) -> None:
         self.nested_lines: set[int] = set()
         self._passes = PassCounter(tree)
         self._found: dict[ast.AST, list[Loop]] = {}
-        self._functions: dict[str, list[ast.FunctionDef | ast.AsyncFunctionDef]] = defaultdict(list)
-        for node in ast.walk(tree):
-            if isinstance(node, ast.ClassDef):
-                starters = [part for part in node.body if isinstance(part, ast.FunctionDef)]
-                self._functions[node.name] += [part for part in starters if part.name == "__init__"]
-            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and not any(
-                COMPILERS.fullmatch(last_name(part))
-                for decorator in node.decorator_list
-                for part in ast.walk(decorator)
-            ):
-                self._functions[node.name].append(node)
+        self._functions = functions
 
-    def unvisited(self) -> Iterator[ast.FunctionDef | ast.AsyncFunctionDef]:
+    def unvisited(self) -> Iterator[Function]:
         for functions in self._functions.values():
             yield from (function for function in functions if function not in self._found)
 
-    def loops_of(self, function: ast.FunctionDef | ast.AsyncFunctionDef, depth: int) -> list[Loop]:
+    def loops_of(self, function: Function, depth: int) -> list[Loop]:
         if function not in self._found and depth < DEEPEST_CALL:
             # Empty while it is being walked, which ends a recursion.
             self._found[function] = []

@@ -43,3 +43,14 @@ class PassCounter:
             case ast.BinOp(left=left, op=ast.Add(), right=right):
                 return self._number(left) + self._number(right)
         return int(ast.literal_eval(node))
+
+
+def length_constant(loop: LoopNode, tree: ast.Module) -> str | None:
+    """The top-level constant that holds the loop's length, if it is used for nothing else."""
+    match loop:
+        case ast.For(iter=ast.Call(func=ast.Name(id="range"), args=[ast.Name(id=name)])):
+            mentions = sum(isinstance(node, ast.Name) and node.id == name for node in ast.walk(tree))
+            match find_constants(tree).get(name):
+                case ast.Constant(value=int()) if mentions == 2:
+                    return name
+    return None

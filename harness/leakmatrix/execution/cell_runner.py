@@ -1,17 +1,18 @@
-"""Runs a cell's trials on this machine: the measurements, then small buffers, then an inspection."""
+"""Runs a cell's trials on this machine: the measurement and its repeats, then those that look into it."""
 
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from leakmatrix.cases.stepping import Stepping
 from leakmatrix.errors import Interrupted
 from leakmatrix.execution.executor import Executor
 from leakmatrix.execution.gpu.cards import Card
 from leakmatrix.execution.gpu.leases import lease
-from leakmatrix.execution.loop_check import better_guess, note_on_choice
+from leakmatrix.execution.loop_check import LoopActivity, better_guess, note_on_choice
 from leakmatrix.execution.runner import Runner, RunnerInfo
 from leakmatrix.execution.trial import TrialRunner
 from leakmatrix.execution.variants import Variant
@@ -38,15 +39,21 @@ class LocalCellRunner(Struct, frozen=True):
         turn = lease(self.cards, tools.cache, tools.stop) if self.cards else contextlib.nullcontext()
         with contextlib.suppress(Interrupted), turn as card:
             runner = TrialRunner(self.executor, self.runner, card, cell, variant)
-            stepping = _first_trial(runner) if is_new else variant.step_plan.following(cell.loop_line)
+            if is_new:
+                _first_trial(runner)
+            runner, stepping = _as_first_measured(runner)
             while sum(trial.is_as_configured for trial in cell.trials) < trials:
                 runner.run(stepping)
-            # These two need numpy, which a cluster's worker otherwise does without.
+            # These need numpy, which a cluster's worker does without until it has a cell to judge.
             if is_new and variant.capacity:
                 from leakmatrix.execution.capacities import try_small_buffers
 
                 try_small_buffers(runner, stepping)
-            if is_new and self.executor.plan.spec.explain and not cell.crossing:
+            elif is_new and not cell.is_from_outside:
+                from leakmatrix.execution.plain_trials import try_without_us
+
+                try_without_us(runner, stepping)
+            if is_new and self.executor.plan.spec.explain and not (cell.crossing or cell.is_from_outside):
                 from leakmatrix.execution.explain import inspect_cell
 
                 inspect_cell(runner, stepping)
@@ -54,10 +61,30 @@ class LocalCellRunner(Struct, frozen=True):
             self.executor.observer.cell_finished(cell)
 
 
-def _first_trial(runner: TrialRunner) -> Stepping:
+def _as_first_measured(runner: TrialRunner) -> tuple[TrialRunner, Stepping]:
+    cell, variant = runner.cell, runner.variant
+    stepping = variant.step_plan.following(cell.loop_line, cell.function)
+    first = cell.trials[0]
+    variant = variant.changed(first.overrides, first.max_steps)
+    return replace(runner, variant=variant, is_bare=cell.is_from_outside), stepping
+
+
+def _first_trial(runner: TrialRunner) -> None:
+    from leakmatrix.execution.candidates import look_for_other_work, measure_from_outside, run_longer
+
+    cell, variant = runner.cell, runner.variant
+    stepping, seen = _guess_loop(runner)
+    if seen.has_failed:
+        measure_from_outside(runner, stepping, seen)
+    elif not (variant.capacity or look_for_other_work(runner, stepping, seen)):
+        run_longer(runner, stepping)
+    if not variant.case.is_builtin:
+        runner.executor.observer.step_chosen(cell, variant.source)
+
+
+def _guess_loop(runner: TrialRunner) -> tuple[Stepping, LoopActivity]:
     """Starts again, in place of a trial that measured the wrong loop."""
-    cell, variant, executor = runner.cell, runner.variant, runner.executor
-    plan = variant.step_plan
+    cell, executor, plan = runner.cell, runner.executor, runner.variant.step_plan
     tried = [plan.first]
     while True:
         stepping = tried[-1]
@@ -67,9 +94,7 @@ def _first_trial(runner: TrialRunner) -> Stepping:
         if better is None or better[0] in tried or len(tried) == MOST_GUESSES or executor.tools.stop.is_set():
             cell.step_note = cell.step_note or note_on_choice(plan, stepping, seen)
             executor.folder.save_cell(cell)
-            if not variant.case.is_builtin:
-                executor.observer.step_chosen(cell, variant.source)
-            return stepping
+            return stepping, seen
         tried.append(better[0])
         cell.first_loop_line = plan.first.loop_line
         cell.loop_line, cell.step_note, cell.trials = better[0].loop_line, better[1], []

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Generator, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -49,7 +49,15 @@ class Job(Struct, frozen=True):
     is_nested: bool = False
     # How often the loop will repeat, if its text says so.
     expected_steps: int = 0
-    timed_loops: tuple[int, ...] = ()
+    # As in `Stepping`.
+    outer_line: int | None = None
+    drained_line: int | None = None
+    counts_workers: bool = False
+    # The loops whose time and memory are noted, and the statements whose runs are counted.
+    timed_lines: tuple[int, ...] = ()
+    watched_lines: tuple[int, ...] = ()
+    # "plain" neither collects nor trims. "outside" puts nothing into the case, and samples by time.
+    mode: Literal["usual", "plain", "outside"] = "usual"
     arguments: tuple[str, ...] = ()
     is_notebook: bool = False
     differs_from_file: bool = False

@@ -3,7 +3,7 @@
 import contextlib
 import csv
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct, ValidationError, convert
 from msgspec.structs import replace
@@ -13,14 +13,14 @@ from leakmatrix.errors import Interrupted
 from leakmatrix.execution.endings import describe_ending, ran_out_of_gpu_memory
 from leakmatrix.execution.executor import Executor
 from leakmatrix.execution.gpu.cards import Card
-from leakmatrix.execution.loop_check import LoopActivity
+from leakmatrix.execution.loop_check import LoopActivity, SurveyedLoop
 from leakmatrix.execution.runner import Event, InspectionPlan, Job, Runner
 from leakmatrix.execution.variants import Variant
-from leakmatrix.probe.sample import Sample
+from leakmatrix.probe.sample import COLUMNS, Sample
 from leakmatrix.store.files import content_hash
 from leakmatrix.store.inspection import Inspection
 from leakmatrix.store.reading import read_cell
-from leakmatrix.store.records import MEMORY_VARIABLES, Cell, StoredCell, Trial
+from leakmatrix.store.records import MEMORY_VARIABLES, Branch, Cell, Reading, Role, StoredCell, Trial
 from leakmatrix.store.secrets import without_own_secrets
 
 
@@ -32,17 +32,27 @@ class TrialRunner(Struct, frozen=True):
     card: Card | None
     cell: Cell
     variant: Variant
+    # With nothing of the probe inside the case.
+    is_bare: bool = False
 
     def load(self) -> StoredCell:
         return read_cell(self.executor.folder, self.cell.id)
 
     def run(
-        self, stepping: Stepping, capacity: int | None = None, explain: InspectionPlan | None = None
+        self,
+        stepping: Stepping,
+        capacity: int | None = None,
+        explain: InspectionPlan | None = None,
+        *,
+        role: Role | None = None,
+        remedy: dict[str, str] | None = None,
     ) -> LoopActivity:
         if self.executor.tools.stop.is_set():
             raise Interrupted
         cell, folder = self.cell, self.executor.folder
-        trial, job = self._trial(capacity, explain), self._job(stepping, explain)
+        role = role or ("explanation" if explain else "capacity" if capacity else _usual_role(cell))
+        trial = self._trial(stepping, role, capacity, remedy or {})
+        job = self._job(stepping, trial, explain)
         ending, memory_by_step = self._record(trial, job)
         if ran_out_of_gpu_memory(ending):
             trial.gpu_exhausted, trial.device = True, "gpu"
@@ -52,25 +62,42 @@ class TrialRunner(Struct, frozen=True):
         trial.status, detail = describe_ending(ending, job, was_sampled, self.runner.info.container)
         trial.detail = detail and without_own_secrets(detail)
         folder.save_cell(cell)
-        timings = ending or {}
+        ending = ending or {}
         return LoopActivity(
             trial.status,
             steps,
             was_shortened=steps is not None and steps == self.variant.max_steps,
             gain=_late_gain(memory_by_step),
-            loop_gains=dict(timings.get("loop_gains", [])),
-            loop_seconds=dict(timings.get("loop_seconds", [])),
-            seconds_after_loops=timings.get("seconds_after_loops", 0),
+            loops={each["line"]: convert(each, SurveyedLoop) for each in ending.get("loops", [])},
+            error=ending.get("error"),
+            crashed_at_exit=bool(ending.get("script_ended")) and (trial.exit_code or 0) < 0,
         )
 
-    def _trial(self, capacity: int | None, explain: InspectionPlan | None) -> Trial:
+    def adopt_candidate(self) -> None:
+        """The last trial takes the place of the only other."""
+        cell, folder = self.cell, self.executor.folder
+        first, last = cell.trials
+        # A longer loop is still the stored script, with one constant among the trial's overrides.
+        cell.trials = [replace(last, number=first.number, role=first.role, source_hash=first.source_hash)]
+        for path in (folder.curve, folder.log):
+            path(cell.id, last.number).replace(path(cell.id, first.number))
+        folder.save_cell(cell)
+
+    def discard_candidate(self) -> None:
+        cell, folder = self.cell, self.executor.folder
+        last = cell.trials.pop()
+        folder.save_cell(cell)
+        for path in (folder.curve, folder.log):
+            path(cell.id, last.number).unlink()
+
+    def _trial(self, stepping: Stepping, role: Role, capacity: int | None, remedy: dict[str, str]) -> Trial:
         cell, variant, info, limits = self.cell, self.variant, self.runner.info, self.executor.plan.limits
         variables = {
             name: value for name, value in info.variables.items() if MEMORY_VARIABLES.fullmatch(name)
         }
         return Trial(
             number=len(cell.trials) + 1,
-            role="explanation" if explain else "capacity" if capacity else _plain_role(cell),
+            role=role,
             capacity=capacity,
             overrides=variant.overrides,
             max_steps=variant.max_steps,
@@ -79,10 +106,13 @@ class TrialRunner(Struct, frozen=True):
             python=info.environment.python,
             gpu=self.card.as_record() if self.card else None,
             host=info.host,
-            variables=variables | cell.environ,
+            variables=variables | cell.environ | remedy,
             memory_limit=limits.memory,
             timeout=limits.timeout,
             started=datetime.now(UTC),
+            remedy=remedy,
+            branches=[Branch(*entry) for entry in stepping.rare_lines.items() if role != "explanation"],
+            known_steps=stepping.known_steps,
         )
 
     def _record(self, trial: Trial, job: Job) -> tuple[Event | None, dict[float, int]]:
@@ -115,19 +145,25 @@ class TrialRunner(Struct, frozen=True):
                         log.write(without_own_secrets(event["text"]))
                     case {"event": "sample", "sample": values}:
                         rows.writerow({name: value and round(value, 6) for name, value in values.items()})
-                        sample: Sample[Any] = Sample(values)
+                        sample: Sample[Any] = Sample(dict.fromkeys(COLUMNS) | values)
+                        trial.allocator = event.get("allocator", trial.allocator)
+                        trial.gc_thresholds = event.get("gc_thresholds")
                         trial.peak_bytes, memory_by_step[sample.step] = event["peak_bytes"], _held(sample)
                         observer.cell_sampled(
                             cell, sample.step, sample.anon_bytes + sample.children_anon_bytes
                         )
+                    case {"event": "reading", "place": place, "sample": values}:
+                        trial.readings.append(_reading(place, values))
+                    case {"event": "branch", "line": line}:
+                        next(branch for branch in trial.branches if branch.line == line).runs += 1
                     case {"event": "exit"}:
                         ending = event
                         trial.exit_code, trial.seconds = event["exit_code"], round(event["seconds"], 3)
         return ending, memory_by_step
 
-    def _job(self, stepping: Stepping, explain: InspectionPlan | None) -> Job:
+    def _job(self, stepping: Stepping, trial: Trial, explain: InspectionPlan | None) -> Job:
         cell, variant, card, limits = self.cell, self.variant, self.card, self.executor.plan.limits
-        case, outer = variant.case, stepping.outer_line
+        case = variant.case
         return Job(
             path=str(case.path),
             source=variant.source,
@@ -139,17 +175,34 @@ class TrialRunner(Struct, frozen=True):
             function=stepping.function,
             is_nested=stepping.is_nested,
             expected_steps=min(stepping.passes, variant.max_steps or stepping.passes),
-            timed_loops=tuple({outer, *variant.step_plan.choices}) if outer and not explain else (),
+            outer_line=stepping.outer_line,
+            drained_line=stepping.drained_line,
+            counts_workers=stepping.counts_workers,
+            timed_lines=() if explain else variant.step_plan.timed_lines(stepping),
+            watched_lines=tuple(branch.line for branch in trial.branches),
+            mode="outside" if self.is_bare else "plain" if trial.role == "plain" else "usual",
             arguments=tuple(cell.arguments),
             is_notebook=case.is_notebook,
             differs_from_file=case.is_notebook or bool(variant.overrides),
-            environ=cell.environ,
+            environ=cell.environ | trial.remedy,
             explain=explain,
         )
 
 
-def _plain_role(cell: Cell) -> Literal["measurement", "repeat", "crossed"]:
+def _usual_role(cell: Cell) -> Role:
     return "repeat" if cell.trials else "crossed" if cell.crossing else "measurement"
+
+
+def _reading(place: Any, values: dict[str, Any]) -> Reading:
+    sample: Sample[Any] = Sample(dict.fromkeys(COLUMNS) | values)
+    is_known = None not in (sample.malloc_bytes, sample.pymalloc_bytes)
+    return Reading(
+        place,
+        sample.step,
+        held_bytes=sample.anon_bytes + sample.children_anon_bytes + sample.unmapped_bytes,
+        live_bytes=sample.malloc_bytes + sample.pymalloc_bytes if is_known else None,
+        collected_bytes=sample.collected_bytes,
+    )
 
 
 def _held(sample: Sample[Any]) -> int:

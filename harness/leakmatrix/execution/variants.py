@@ -29,9 +29,16 @@ class Variant(Struct, frozen=True):
 
     def at_capacity(self, capacity: int, max_steps: int) -> "Variant":
         assert self.capacity is not None
-        overrides = self.overrides | {self.capacity.name: str(capacity)}
+        return self.changed({self.capacity.name: str(capacity)}, max_steps)
+
+    def changed(self, literals: dict[str, str], max_steps: int | None) -> "Variant":
+        overrides = self.overrides | literals
         source = replace_constants(self.case.source, self.case.constants, overrides)
         return replace(self, overrides=overrides, source=source, max_steps=max_steps)
+
+    def whole_number(self, constant: str) -> int | None:
+        text = self.overrides.get(constant) or ast.unparse(self.case.constants[constant])
+        return int(text) if text.isdecimal() else None
 
     def narrow(self, spec: Spec) -> Spec:
         """The spec that asks for this variant alone, if it is given only this variant's case."""

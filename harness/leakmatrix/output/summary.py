@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from typing import Any, Literal, TypedDict
 
 from msgspec import Struct, to_builtins
+from msgspec.structs import asdict
 
+from leakmatrix.analysis.accounts import Accounts
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.analysis.changes import Change
 from leakmatrix.analysis.filling import memory_in
 from leakmatrix.analysis.forecast import Forecast
 from leakmatrix.analysis.gpu import late_rate
 from leakmatrix.analysis.judgement import Judgement, Kind, Source, Verdict
+from leakmatrix.analysis.plain import Freed
 from leakmatrix.analysis.runs import JudgedRun
 from leakmatrix.analysis.signals import driver_signal, gpu_signal
 from leakmatrix.output.wording.axis import Axis
@@ -20,7 +23,9 @@ from leakmatrix.output.wording.caveats import find_caveats
 from leakmatrix.output.wording.explanations import account
 from leakmatrix.output.wording.forecasts import cap_name
 from leakmatrix.output.wording.history import summarise_timeline
+from leakmatrix.output.wording.program import name_remedy
 from leakmatrix.output.wording.reasons import describe_cell
+from leakmatrix.store.curves import is_known
 from leakmatrix.store.records import FORMAT, Status
 
 Fields = dict[str, Any]
@@ -67,6 +72,10 @@ class CellSummary(Struct, frozen=True, kw_only=True):
     explanation: Fields | None = None
     forecast_bytes: int | None = None
     forecast: Fields | None = None
+    known_steps: int | None = None
+    allocator: str | None = None
+    breakdown: dict[str, int | None] | None = None
+    freed_but_resident: Fields | None = None
 
 
 def summary_text(summary: Fields) -> str:
@@ -135,6 +144,10 @@ def _summarise_cell(cell: JudgedCell) -> CellSummary:
         explanation=explained.summary() if explained else None,
         forecast_bytes=round(cell.forecast.size) if cell.forecast else None,
         forecast=_summarise_forecast(cell.forecast, cap_name(record)) if cell.forecast else None,
+        known_steps=record.trials[0].known_steps if record.trials else None,
+        allocator=record.trials[0].allocator if record.trials else None,
+        breakdown=_summarise_accounts(cell.accounts) if cell.accounts else None,
+        freed_but_resident=_summarise_freed(cell.freed) if cell.freed else None,
         **(summarise_judgement(cell.judgement) if cell.judgement else {}),
     )
 
@@ -143,8 +156,26 @@ def _live_rate(cell: JudgedCell) -> float | None:
     """What is kept on the host, where the verdict's rate also counts fragmentation or other memory."""
     if cell.host is None or cell.host.source == "live_bytes":
         return rounded(cell.host.rate) if cell.host else None
+    if not is_known(cell.stored.curves[0].malloc_bytes):
+        return None
     memory = memory_in(cell.stored.curves[0], False)
     return rounded(memory.pace(memory.exact)) if memory and memory.exact.values.any() else None
+
+
+def _summarise_accounts(accounts: Accounts) -> dict[str, int | None]:
+    return {f"{name}_bytes": None if size is None else round(size) for name, size in asdict(accounts).items()}
+
+
+def _summarise_freed(freed: Freed) -> Fields:
+    return {
+        "bytes": round(freed.size),
+        "resident_bytes": round(freed.resident),
+        "peak_bytes": round(freed.peak),
+        "remedies": [
+            {"remedy": name_remedy(each), "resident_bytes": round(each.resident), "helps": freed.helps(each)}
+            for each in [*freed.attempts, freed.trimmed]
+        ],
+    }
 
 
 def _summarise_forecast(forecast: Forecast, constant: str) -> Fields:

@@ -1,6 +1,7 @@
 """Makes the recorder's process look like `python script.py`."""
 
 import builtins
+import importlib.machinery
 import linecache
 import os
 import sys
@@ -8,6 +9,7 @@ import types
 from typing import Any, Dict
 
 from .late_imports import after_import
+from .restarts import follow_restarts
 
 
 def become_script(job: Dict[str, Any]) -> Dict[str, Any]:
@@ -15,26 +17,33 @@ def become_script(job: Dict[str, Any]) -> Dict[str, Any]:
     path, source = job["path"], job["source"]
     module = types.ModuleType("__main__")
     module.__file__ = path
+    module.__loader__ = importlib.machinery.SourceFileLoader("__main__", path)
     vars(module).update(__builtins__=builtins, __annotations__={}, __cached__=None)
     if job["is_notebook"]:
         vars(builtins).setdefault("display", lambda *things, **_: print(*things))  # noqa: T201
     sys.modules["_leakmatrix_launcher"] = sys.modules["__main__"]
     sys.modules["__main__"] = module
-    sys.argv = [path, *job["arguments"]]
+    launcher, _, address = launch = sys.argv[:3]
+    follow_restarts(path, launch)
+    sys.argv = sys.argv[3:]
+    if hasattr(sys, "orig_argv"):
+        sys.orig_argv = sys.orig_argv[: -len(launch + sys.argv)] + sys.argv
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     # Tracebacks and AutoGraph must see the variant that runs, not the file on disk.
     linecache.cache[path] = (len(source), None, [line + "\n" for line in source.split("\n")], path)
-    if job["differs_from_file"]:
-        after_import("multiprocessing.spawn", lambda spawn: _share_source(spawn, path, source))
+    if job["differs_from_file"] or job["counts_workers"]:
+        after_import("multiprocessing.spawn", lambda spawn: _share_source(spawn, launcher, address))
     return vars(module)
 
 
-def _share_source(spawn: Any, path: str, source: str) -> None:
-    """Children started by `spawn` or `forkserver` load the main script again, and must get the variant."""
+def _share_source(spawn: Any, launcher: str, address: str) -> None:
+    """Children started by `spawn` or `forkserver` load the main script again, and must get the one that runs."""
     import tempfile
 
     stand_in = tempfile.TemporaryFile("w")  # noqa: SIM115
-    stand_in.write(f"__file__ = {path!a}\nexec(compile({source!a}, __file__, 'exec'))\n")
+    stand_in.write(
+        f"__import__('runpy').run_path({launcher!a})['load']('worker').load_script({address!a}, globals())\n"
+    )
     stand_in.flush()
     original, pid = spawn.get_preparation_data, os.getpid()
 

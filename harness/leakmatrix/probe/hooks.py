@@ -7,22 +7,18 @@ import sys
 import threading
 import time
 import types
-from typing import Any, Dict, Tuple
+from typing import Any, Dict, Iterable, Tuple
 
 from .channel import Channel
 from .sampler import Sampler
-from .schedule import Schedule
+from .schedule import NARROWEST_GAP, SHORTEST_PAUSE_SECONDS, Schedule
+from .troughs import TroughSearch
 
-NAMES = ("on_step", "on_enter", "on_pass", "on_leave", "on_import", "on_start")
-SHORTEST_PAUSE_SECONDS = 0.02
+NAMES = ("on_step", "on_enter", "on_pass", "on_leave", "on_branch", "on_import", "on_start")
 # A loop that is entered more often than this is inside another, and is not worth timing.
 MOST_TIMED_ENTRIES = 20
-
-
-def freeze_imports() -> None:
-    """Libraries' objects never become garbage, and walking them would be most of a sample's cost."""
-    if hasattr(gc, "freeze"):
-        gc.freeze()
+# Enough to show what a branch keeps, each time that it runs.
+MOST_COUNTED_RUNS = 8
 
 
 class IdleHooks:
@@ -31,7 +27,9 @@ class IdleHooks:
         return types.SimpleNamespace, (), dict.fromkeys(NAMES, bool)
 
     def on_import(self) -> None:
-        freeze_imports()
+        """Libraries' objects never become garbage, and walking them would be most of a sample's cost."""
+        if hasattr(gc, "freeze"):
+            gc.freeze()
 
     def on_start(self) -> None:
         """Called once the script's opening imports are done."""
@@ -40,27 +38,46 @@ class IdleHooks:
         """Called as each step begins. True tells the loop to stop."""
         return False
 
+    def drain(self, items: Iterable[object], are_steps: bool) -> None:
+        """Runs a comprehension or a `map` in place of its statement, and keeps none of its results."""
+        iterator = iter(items)
+        while not (are_steps and self.on_step()) and next(iterator, self) is not self:
+            pass
+
+    def on_drained(self) -> None:
+        """The script cannot go on without those results."""
+        sys.exit()
+
     def finish(self, has_failed: bool) -> None:
         """Called as the interpreter exits."""
 
 
 class Hooks(IdleHooks):
-    def __init__(self, channel: Channel, job: Dict[str, Any]) -> None:
+    def __init__(self, channel: Channel, job: Dict[str, Any], is_worker: bool = False) -> None:
         self._channel = channel
+        self._is_plain = job["mode"] == "plain"
         self._schedule = Schedule(job["expected_steps"])
-        self._sampler = Sampler(channel, self._schedule, bool(job["gpu"]))
-        self._line = job["loop_line"]
+        self._sampler = Sampler(channel, self._schedule, bool(job["gpu"]), self._is_plain)
+        self._troughs = TroughSearch(self._sampler.roughly_live)
+        self._line, self._outer_line = job["loop_line"], job["outer_line"]
         self._can_break = job["loop_line"] is not None and not job["is_nested"]
         self._is_by_time = job["loop_line"] is None and job["function"] is None
+        self._counts_workers, self._is_worker = job["counts_workers"], is_worker
         self._max_steps = sys.maxsize if job["max_steps"] is None else job["max_steps"]
         self._entries: Dict[int, int] = collections.Counter()
         self._passes: Dict[int, int] = collections.defaultdict(int)
+        self._runs: Dict[int, int] = dict.fromkeys(job["watched_lines"], 0)
         self._sampling = threading.Lock()
-        self._steps = self._due = 0
+        # `_due` is the next step with anything to do: a sample, or a look for a trough.
+        self._steps = self._due = self._sample_due = 0
         self._sampled_at = -1
 
+    def on_import(self) -> None:
+        if not self._is_plain:
+            super().on_import()
+
     def on_start(self) -> None:
-        if self._is_by_time:
+        if self._is_by_time and self._channel.is_ours:
             # Not a threading.Thread, which the script could find and wait for.
             _thread.start_new_thread(self._sample_by_time, ())
 
@@ -72,7 +89,11 @@ class Hooks(IdleHooks):
 
     def on_enter(self, line: int) -> None:
         self._entries[line] += 1
-        if self._entries[line] <= MOST_TIMED_ENTRIES:
+        if self._entries[line] > MOST_TIMED_ENTRIES:
+            return
+        if line == self._line and line != self._outer_line:
+            self._take_reading("enter")
+        else:
             self._report_loop(line, True)
 
     def on_pass(self, line: int) -> None:
@@ -84,45 +105,102 @@ class Hooks(IdleHooks):
     def on_leave(self, line: int) -> None:
         if self._entries[line] > MOST_TIMED_ENTRIES:
             return
+        if line == self._line and line != self._outer_line:
+            self._take_reading("leave")
+            return
         # After an exception, the last step did not end.
-        if line == self._line and self._can_break and sys.exc_info()[0] in (None, SystemExit):
-            self._sample_the_rest()
+        if line == self._outer_line and sys.exc_info()[0] in (None, SystemExit):
+            self._end_steps()
         self._report_loop(line, False)
+
+    def on_branch(self, line: int) -> None:
+        if self._runs[line] < MOST_COUNTED_RUNS:
+            self._runs[line] += 1
+            self._channel.send({"event": "branch", "line": line})
+
+    def on_drained(self) -> None:
+        if self._line is not None:
+            # The last step found nothing left to do.
+            self._steps -= 1
+        self._sample_the_rest()
+        self._take_reading("end")
+        self._channel.send({"event": "enough"})
+        super().on_drained()
+
+    def finish(self, has_failed: bool) -> None:
+        if self._channel.is_ours and not self._is_worker:
+            self._channel.send({"event": "end"})
+            if not has_failed and self._steps:
+                self._sample()
+                self._take_reading("exit")
+            # Never released, so that no thread samples an interpreter that is shutting down.
+            self._sampling.acquire(timeout=10)
 
     def _report_loop(self, line: int, is_running: bool) -> None:
         passes = self._passes[line]
         self._channel.send({"event": "loop", "line": line, "is_running": is_running, "passes": passes})
 
-    def finish(self, has_failed: bool) -> None:
-        if self._channel.is_ours:
-            self._channel.send({"event": "end"})
-            if not has_failed:
-                self._sample_the_rest()
-            # Never released, so that no thread samples an interpreter that is shutting down.
-            self._sampling.acquire(timeout=10)
+    def _end_steps(self) -> None:
+        self._sample_the_rest()
+        if not self._can_break:
+            self._take_reading("end")
+
+    def _take_reading(self, place: str) -> None:
+        if self._channel.is_ours and self._sampling.acquire(blocking=False):
+            try:
+                self._sampler.take_reading(place, self._steps)
+            finally:
+                self._sampling.release()
 
     def _sample_the_rest(self) -> None:
         if self._steps:
             self._sample()
 
     def _sample_and_check_end(self) -> bool:
-        if not self._channel.is_ours:
+        if not (self._channel.is_ours or self._join_from_a_fork()):
             self._due = sys.maxsize
             return False
-        self._sample()
-        if self._steps >= self._max_steps and not self._can_break:
+        steps = self._steps
+        if self._is_worker:
+            self._due = steps + 1 + int(NARROWEST_GAP * steps)
+            self._channel.send({"event": "steps", "count": steps})
+            return False
+        is_trough = self._is_in_a_trough()
+        if is_trough or steps >= self._sample_due:
+            self._sample(is_trough)
+        self._due = min(self._sample_due, self._troughs.due if self._schedule.is_swinging else sys.maxsize)
+        if steps >= self._max_steps and not self._can_break:
             self._channel.send({"event": "enough"})
-        return bool(self._steps >= self._max_steps)
+        return bool(steps >= self._max_steps)
 
-    def _sample(self) -> None:
+    def _is_in_a_trough(self) -> bool:
+        return (
+            self._schedule.is_swinging
+            and self._steps >= self._troughs.due
+            and self._troughs.has_fallen(self._steps, self._schedule.largest_fall, self._sampler.loop_seconds)
+        )
+
+    def _join_from_a_fork(self) -> bool:
+        """As a pool's worker, or as the daemon that carries on for a parent that has left."""
+        if self._steps:
+            return False
+        self._channel.adopt()
+        self._sampling, self._is_worker = threading.Lock(), self._counts_workers
+        if self._is_worker or self._channel.send({"event": "take_over"}):
+            return True
+        self._channel.disown()
+        return False
+
+    def _sample(self, is_trough: bool = False) -> None:
         # Several threads can run the same loop.
         if self._channel.is_ours and self._sampling.acquire(blocking=False):
             try:
                 steps = self._steps
                 if steps > self._sampled_at:
                     self._sampled_at = steps
-                    gap = self._schedule.in_whole_steps(self._sampler.take(steps))
-                    self._due = min(steps + gap, self._max_steps)
+                    gap = self._schedule.in_whole_steps(self._sampler.take(steps, is_trough))
+                    self._sample_due = min(steps + gap, self._max_steps)
+                    self._troughs.forget()
             finally:
                 self._sampling.release()
 

@@ -6,9 +6,11 @@ import types
 from typing import Any, Dict, Iterator, List, Tuple, TypeVar
 
 from .calls import StepError, own_function
+from .implicit_loops import implicit_loop, lazily
 
 Node = TypeVar("Node", bound=ast.AST)
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+LOOPS = (ast.For, ast.AsyncFor, ast.While)
 IMPORTS = (ast.Import, ast.ImportFrom)
 # A dunder name escapes the mangling of private names inside classes.
 HOOKS = "__leakmatrix__"
@@ -24,26 +26,40 @@ def _call(hook: str, beside: ast.AST, argument: object = "", form: str = "{}") -
     return _placed(ast.parse(form.format(f"{HOOKS}.{hook}({argument})")).body[0], beside)
 
 
-class _HookLoops(ast.NodeTransformer):
-    def __init__(self, measured: int, timed: List[int]) -> None:
-        self._measured, self._timed = measured, timed
+class _HookStatements(ast.NodeTransformer):
+    def __init__(self, job: Dict[str, Any]) -> None:
+        self._measured, self._drained = job["loop_line"], job["drained_line"]
+        self._timed, self._watched = job["timed_lines"], set(job["watched_lines"])
 
     def visit(self, node: ast.AST) -> Any:
-        # Expressions hold no loop statements, and can nest deeper than the recursion limit.
+        line = node.lineno if isinstance(node, ast.stmt) else None
+        # Only the outermost statement on its line, which is visited first.
+        is_watched = line in self._watched
+        self._watched.discard(line)
+        # Expressions hold no statements, and can nest deeper than the recursion limit.
         if not isinstance(node, ast.expr):
             self.generic_visit(node)
-        if not isinstance(node, (ast.For, ast.AsyncFor, ast.While)):
+        if not isinstance(node, ast.stmt):
             return node
-        if node.lineno == self._measured:
+        return [_call("on_branch", node, line)] * is_watched + self._hooked(node)
+
+    def _hooked(self, node: ast.stmt) -> List[ast.stmt]:
+        line = node.lineno
+        implicit = implicit_loop(node) if line == self._drained or line in self._timed else None
+        if implicit and line == self._drained:
+            drain: Any = _call("drain", node, f"None, {line == self._measured}")
+            drain.value.args[0] = lazily(implicit)
+            return [drain, _call("on_drained", node)]
+        if isinstance(node, LOOPS) and line == self._measured:
             # First in the body, where `continue` cannot skip it.
             node.body.insert(0, _call("on_step", node.body[0], form="if {}: break"))
-        elif node.lineno in self._timed:
-            node.body.insert(0, _call("on_pass", node.body[0], node.lineno))
-        if node.lineno not in self._timed:
-            return node
-        guarded: Any = _call("on_leave", node, node.lineno, form="try: pass\nfinally: {}")
+        elif isinstance(node, LOOPS) and line in self._timed:
+            node.body.insert(0, _call("on_pass", node.body[0], line))
+        if line not in self._timed or not (implicit or isinstance(node, LOOPS)):
+            return [node]
+        guarded: Any = _call("on_leave", node, line, form="try: pass\nfinally: {}")
         guarded.body = [node]
-        return [_call("on_enter", node, node.lineno), guarded]
+        return [_call("on_enter", node, line), guarded]
 
 
 def _definitions(node: ast.AST, prefix: str = "") -> Iterator[Tuple[str, Any]]:
@@ -56,9 +72,10 @@ def _definitions(node: ast.AST, prefix: str = "") -> Iterator[Tuple[str, Any]]:
             yield from _definitions(child, prefix)
 
 
-def _hook_function(tree: ast.Module, qualname: str) -> None:
+def _hook_function(tree: ast.Module, job: Dict[str, Any]) -> None:
+    qualname = own_function(job["function"], job["path"])
     found = [node for name, node in _definitions(tree) if name == qualname]
-    if not found:
+    if qualname and not found:
         raise StepError("the script defines no function " + qualname)
     for node in found:
         node.body.insert(int(ast.get_docstring(node) is not None), _call("on_step", node.body[0]))
@@ -101,11 +118,16 @@ def _hook_opening(tree: ast.Module, folder: str) -> None:
 
 
 def compile_with_hooks(job: Dict[str, Any]) -> types.CodeType:
-    tree = _HookLoops(job["loop_line"], job["timed_loops"]).visit(ast.parse(job["source"], job["path"]))
-    qualname = own_function(job["function"], job["path"])
-    if qualname:
-        _hook_function(tree, qualname)
+    tree = _HookStatements(job).visit(ast.parse(job["source"], job["path"]))
+    _hook_function(tree, job)
     _hook_opening(tree, os.path.dirname(os.path.realpath(job["path"])))
     flags = getattr(ast, "PyCF_ALLOW_TOP_LEVEL_AWAIT", 0) if job["is_notebook"] else 0
     code: types.CodeType = compile(tree, job["path"], "exec", flags, dont_inherit=True)
+    return code
+
+
+def compile_for_worker(job: Dict[str, Any]) -> types.CodeType:
+    tree = ast.parse(job["source"], job["path"])
+    _hook_function(tree, job)
+    code: types.CodeType = compile(tree, job["path"], "exec", dont_inherit=True)
     return code

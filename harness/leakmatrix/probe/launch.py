@@ -1,23 +1,54 @@
-"""Entry point, run by path: `launch.py supervisor`, `recorder FD`, `explainer FD` or `nvml` (lists GPUs)."""
+"""Entry point, run by path: `launch.py supervisor`, `nvml` (lists GPUs), or `recorder ADDRESS SCRIPT`.
 
-import importlib
+`explainer` can stand in the recorder's place.
+"""
+
+import builtins
+import importlib.machinery
 import os
 import sys
 import types
+from typing import Any, Dict
 
 # A private name, so that no module of the probe can shadow one of the script's.
 PACKAGE = "_leakmatrix_probe"
+FOLDER = os.path.dirname(os.path.realpath(__file__))
+# The probe sets things in these for the script to see.
+SHARED_MODULES = ("sys", "builtins")
+
+_import = builtins.__import__
+_copies: Dict[str, types.SimpleNamespace] = {}
 
 
-def launch(half: str) -> None:
-    folder = os.path.dirname(os.path.realpath(__file__))
-    if sys.path and os.path.realpath(sys.path[0]) == folder:
-        del sys.path[0]
+def _import_copy(name: str, scope: Any = None, _: Any = None, names: Any = (), level: int = 0) -> Any:
+    module = _import(name, scope, None, names, level)
+    if level or name in SHARED_MODULES:
+        return module
+    copy = _copies.setdefault(module.__name__, types.SimpleNamespace())
+    vars(copy).update({**vars(module), **vars(copy)})
+    return copy
+
+
+class _IsolatingLoader(importlib.machinery.SourceFileLoader):
+    """Gives the probe its own copies of the built-ins and of modules, which a script's mocks do not reach."""
+
+    _builtins = dict(vars(builtins), __import__=_import_copy)
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        vars(module)["__builtins__"] = self._builtins
+        super().exec_module(module)
+
+
+def load(name: str) -> Any:
+    for folder in (FOLDER, os.path.join(FOLDER, "explain")):
+        sys.path_importer_cache[folder] = importlib.machinery.FileFinder(folder, (_IsolatingLoader, [".py"]))
     package = types.ModuleType(PACKAGE)
-    package.__path__ = [folder]
+    package.__path__ = [FOLDER]
     sys.modules[PACKAGE] = package
-    importlib.import_module(PACKAGE + "." + half).main()
+    return importlib.import_module(PACKAGE + "." + name)
 
 
 if __name__ == "__main__":
-    launch(sys.argv[1])
+    if sys.path and os.path.realpath(sys.path[0]) == FOLDER:
+        del sys.path[0]
+    load(sys.argv[1]).main()

@@ -1,48 +1,65 @@
 """Where the script's time and memory went, among the loops that might have been the one to measure."""
 
 import time
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Dict, List, Tuple
 
 FEWEST_PASSES = 8
 
 
+class _Loop:
+    def __init__(self) -> None:
+        self.seconds = self.left = 0.0
+        self.gain = 0
+        self.is_running = False
+        self.since = (0.0, 0)
+        self.memory_by_pass: List[Tuple[int, int]] = []
+
+    def note(self, is_running: bool, memory: int) -> None:
+        now = time.monotonic()
+        if self.is_running:
+            self.seconds += now - self.since[0]
+            self.gain += memory - self.since[1]
+        self.is_running, self.since, self.left = is_running, (now, memory), now
+
+    @property
+    def late_gain(self) -> int:
+        """The first passes are warm-up."""
+        passes, memory = self.memory_by_pass[-1]
+        earlier = [size for count, size in self.memory_by_pass if count <= passes / 2]
+        return memory - earlier[-1] if passes >= FEWEST_PASSES and earlier else 0
+
+
 class LoopSurvey:
     def __init__(self) -> None:
-        self._seconds: Dict[int, float] = {}
-        self._running: Dict[int, float] = {}
-        self._memory_by_pass: Dict[int, List[Tuple[int, int]]] = {}
-        self._last_left: Optional[float] = None
-        self._script_ended: Optional[float] = None
+        self._loops: Dict[int, _Loop] = {}
+        self._script_ended = 0.0
 
     def note(self, line: int, is_running: bool, passes: int, memory: int) -> None:
-        self._memory_by_pass.setdefault(line, []).append((passes, memory))
-        self._clock(line, is_running)
+        loop = self._loops.setdefault(line, _Loop())
+        loop.memory_by_pass.append((passes, memory))
+        loop.note(is_running, memory)
 
     def note_end(self) -> None:
         """The interpreter's shutdown is none of the script's work."""
         self._script_ended = time.monotonic()
 
-    def stop(self) -> Dict[str, Any]:
-        for line in list(self._running):
-            self._clock(line, False)
+    @property
+    def has_ended(self) -> bool:
+        return bool(self._script_ended)
+
+    def stop(self, memory: int) -> List[Dict[str, Any]]:
+        """In the order in which they began."""
+        for loop in self._loops.values():
+            if loop.is_running:
+                loop.note(False, memory or loop.since[1])
         ended = self._script_ended or time.monotonic()
-        return {
-            "loop_seconds": list(self._seconds.items()),
-            "loop_gains": [(line, _late_gain(marks)) for line, marks in self._memory_by_pass.items()],
-            "seconds_after_loops": max(0.0, ended - (self._last_left or ended)),
-        }
-
-    def _clock(self, line: int, is_running: bool) -> None:
-        now = time.monotonic()
-        self._seconds[line] = self._seconds.get(line, 0.0) + now - self._running.pop(line, now)
-        if is_running:
-            self._running[line] = now
-        else:
-            self._last_left = now
-
-
-def _late_gain(marks: List[Tuple[int, int]]) -> int:
-    """The first passes are warm-up."""
-    passes, memory = marks[-1]
-    earlier = [size for count, size in marks if count <= passes / 2]
-    return memory - earlier[-1] if passes >= FEWEST_PASSES and earlier else 0
+        return [
+            {
+                "line": line,
+                "seconds": loop.seconds,
+                "gain": loop.gain,
+                "late_gain": loop.late_gain,
+                "seconds_after": max(0.0, ended - loop.left),
+            }
+            for line, loop in self._loops.items()
+        ]

@@ -1,10 +1,11 @@
 """Reads a process tree from /proc. A process can vanish at any moment, and then counts as nothing."""
 
+import contextlib
 import functools
 import mmap
 import os
 import re
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, Optional, Tuple
 
 from .sample import Sample
 
@@ -75,8 +76,18 @@ def quick_anonymous(pid: int) -> int:
     return sum(sizes.get(name, 0) for name in (b"RssAnon", b"RssShmem", b"VmSwap"))
 
 
-def peak_resident(pid: int) -> Optional[int]:
-    return _sizes(f"/proc/{pid}/status").get(b"VmHWM")
+def peak_and_resident(pid: int) -> Tuple[int, int]:
+    sizes = _sizes(f"/proc/{pid}/status")
+    return sizes.get(b"VmHWM", 0), sizes.get(b"VmRSS", 0)
+
+
+def reset_peak(pid: int) -> None:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/clear_refs", "w") as control:
+        control.write("5")
+
+
+def mapped_shared(pid: int) -> int:
+    return _sizes(f"/proc/{pid}/smaps_rollup").get(b"Pss_Shmem", 0)
 
 
 def proportional_anonymous(pid: int) -> int:
@@ -109,12 +120,33 @@ def start_ticks(pid: int) -> Optional[int]:
     return int(fields[STAT_START_TICKS]) if fields and fields[0] != b"Z" else None
 
 
+def parent(pid: int) -> Optional[int]:
+    fields = _stat(pid)
+    return int(fields[STAT_PARENT]) if fields else None
+
+
+def is_stopped(pid: int) -> bool:
+    return _stat(pid)[:1] == [b"T"]
+
+
+def command_line(pid: int) -> bytes:
+    return _read(f"/proc/{pid}/cmdline")
+
+
+def descriptors(pid: int) -> List[str]:
+    return [f"/proc/{pid}/fd/{number}" for number in _list(f"/proc/{pid}/fd")]
+
+
+def table(path: str) -> List[List[bytes]]:
+    return [line.split() for line in _read(path).splitlines()]
+
+
 def has_loaded(pid: int, library: bytes) -> bool:
     return b"/" + library in _read(f"/proc/{pid}/maps")
 
 
 def oom_kills() -> int:
-    rows = (line.split() for path in OOM_COUNTERS for line in _read(path).splitlines())
+    rows = (row for path in OOM_COUNTERS for row in table(path))
     return sum(int(row[1]) for row in rows if row[0] == b"oom_kill")
 
 
@@ -130,4 +162,4 @@ def read_tree(sample: "Sample[Any]", case_pid: int, children: List[int]) -> None
     sample.children_anon_bytes = sum(proportional_anonymous(pid) for pid in children)
     sample.processes = len(tree)
     sample.threads = sum(len(_list(f"/proc/{pid}/task")) for pid in tree)
-    sample.fds = sum(len(_list(f"/proc/{pid}/fd")) for pid in tree)
+    sample.fds = sum(len(descriptors(pid)) for pid in tree)

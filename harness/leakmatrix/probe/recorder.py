@@ -17,7 +17,10 @@ def _print_script_traceback(error: BaseException, path: str) -> None:
     frames = error.__traceback__
     while frames is not None and frames.tb_frame.f_code.co_filename != path:
         frames = frames.tb_next
-    traceback.print_exception(type(error), error, frames)
+    is_usual = sys.excepthook is sys.__excepthook__
+    # Python's own would quote the file, and not the variant that runs.
+    show: Callable[..., None] = traceback.print_exception if is_usual else sys.excepthook
+    show(type(error), error.with_traceback(frames), frames)
 
 
 def _run(job: Dict[str, Any], script_hooks: hooks.IdleHooks) -> None:
@@ -26,7 +29,7 @@ def _run(job: Dict[str, Any], script_hooks: hooks.IdleHooks) -> None:
     if job["function"] and not calls.own_function(job["function"], job["path"]):
         calls.count_calls(job["function"], script_hooks.on_step)
     code = instrument.compile_with_hooks(job)
-    hooks.freeze_imports()
+    script_hooks.on_import()
     result = eval(code, script_globals)
     # A notebook may await at its top level.
     if isinstance(result, types.CoroutineType):
@@ -36,11 +39,15 @@ def _run(job: Dict[str, Any], script_hooks: hooks.IdleHooks) -> None:
 
 
 def main(make_hooks: Callable[[Channel, Dict[str, Any]], hooks.IdleHooks] = hooks.Hooks) -> None:
-    linux.die_with_parent()
-    linux.volunteer_for_oom_kill()
     pin_visible_devices()
-    channel = Channel(int(sys.argv[2]))
-    job = channel.read_job()
+    channel = Channel(sys.argv[2])
+    job = channel.send({"event": "start"})
+    if job["is_measured"]:
+        linux.die_with_parent()
+        linux.volunteer_for_oom_kill()
+    else:
+        # A child that executed the script again. It is counted from outside, like any other.
+        channel.disown()
     script_hooks = make_hooks(channel, job)
     has_failed = False
     # Not straight after the script, since its loop may be in a thread that is still running then.

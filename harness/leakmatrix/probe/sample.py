@@ -31,7 +31,14 @@ class Sample(Generic[Value]):
     gpu_device_bytes: Value
     gpu_other_processes: Value
     gpu_pooled: Value
-    # A new signal goes here, after those of format 1. It is unknown in the runs that were stored before it.
+    # Format 1 began with those above. A later signal is unknown in the runs that were stored before it.
+    # Shared memory and RAM-backed files that the tree writes, and the part that no process has mapped.
+    shared_bytes: Value
+    unmapped_bytes: Value
+    # The most that the tree has held so far, also between samples.
+    peak_bytes: Value
+    # 1 for a sample that was taken because memory had just fallen.
+    is_trough: Value
 
     def __init__(self, values: Mapping[str, Value]) -> None:
         self.__dict__.update(values)

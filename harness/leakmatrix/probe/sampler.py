@@ -9,13 +9,18 @@ import gc
 import resource
 import sys
 import time
-from typing import Any, Dict, Optional
+from typing import Any, Dict, Optional, Tuple
 
-from .allocators import Malloc, Pymalloc
+from .allocators import Pymalloc, find_malloc
 from .channel import Channel
 from .frameworks import AllocatorCounters
 from .sample import Sample
 from .schedule import Schedule
+
+# For a quick reading, in place of pymalloc's own count.
+BYTES_PER_BLOCK = 64
+# A sample's cost is CPU time, so that a busy machine does not thin out the samples.
+_work_clock = getattr(time, "thread_time", time.monotonic)
 
 
 def _cpu_seconds() -> float:
@@ -30,41 +35,66 @@ def clear_type_cache() -> None:
         clear()
 
 
+def collector_is_on() -> bool:
+    return gc.isenabled() and gc.get_threshold()[0] != 0
+
+
 class Sampler:
-    def __init__(self, channel: Channel, schedule: Schedule, has_gpu: bool) -> None:
+    def __init__(self, channel: Channel, schedule: Schedule, has_gpu: bool, is_plain: bool) -> None:
         libc = ctypes.CDLL(None)
-        self._malloc = Malloc(libc)
+        self._malloc = find_malloc(libc)
         self._pymalloc = Pymalloc(libc)
         self._gpu = AllocatorCounters() if has_gpu else None
         self._channel = channel
         self._schedule = schedule
-        self._loop_seconds = self._loop_cpu = 0.0
+        self._is_plain = is_plain
+        self._usual_thresholds = gc.get_threshold()
+        self.loop_seconds = self._loop_cpu = 0.0
         self._resumed = self._resumed_cpu = 0.0
 
-    def take(self, step: float) -> float:
+    def take(self, step: float, is_trough: bool = False) -> float:
         """Returns the number of steps that should pass before the next sample."""
-        paused = time.monotonic()
+        # A script that turns the collector off really does keep its garbage.
+        sample, cost = self._send({"event": "sample"}, step, collector_is_on(), is_trough)
+        live = (sample.malloc_bytes or 0) + (sample.pymalloc_bytes or 0)
+        return self._schedule.gap(step, live, self.loop_seconds, cost)
+
+    def take_reading(self, place: str, step: float) -> None:
+        """One that is no part of the curve. At its exit, Python collects garbage whatever the script has set."""
+        self._send({"event": "reading", "place": place}, step, collector_is_on() or place == "exit", False)
+
+    def roughly_live(self) -> int:
+        """Quick enough to read at every step."""
+        return (self._malloc.used_and_free()[0] or 0) + BYTES_PER_BLOCK * sys.getallocatedblocks()
+
+    def _send(
+        self, message: Dict[str, Any], step: float, collects: bool, is_trough: bool
+    ) -> "Tuple[Sample[Any], float]":
+        began = _work_clock()
         if step:
-            self._loop_seconds += paused - self._resumed
+            self.loop_seconds += time.monotonic() - self._resumed
             self._loop_cpu += _cpu_seconds() - self._resumed_cpu
         sample: Sample[Any] = Sample({})
-        sample.step, sample.seconds, sample.cpu_seconds = step, self._loop_seconds, self._loop_cpu
-        gpu_use = self._read(sample)
-        self._channel.send({"event": "sample", "sample": vars(sample), **gpu_use})
+        sample.step, sample.seconds, sample.cpu_seconds = step, self.loop_seconds, self._loop_cpu
+        sample.is_trough = int(is_trough)
+        gpu_use = self._read(sample, collects and not self._is_plain)
+        thresholds = gc.get_threshold()
+        message["settings"] = {
+            "allocator": self._malloc.name,
+            "gc_thresholds": None if thresholds == self._usual_thresholds else thresholds,
+        }
+        supervisors_cost = self._channel.send({**message, "sample": vars(sample), **gpu_use}) or 0
         self._resumed, self._resumed_cpu = time.monotonic(), _cpu_seconds()
-        live = (sample.malloc_bytes or 0) + (sample.pymalloc_bytes or 0)
-        return self._schedule.gap(step, live, self._loop_seconds, self._resumed - paused)
+        return sample, _work_clock() - began + supervisors_cost
 
-    def _read(self, sample: "Sample[Any]") -> Dict[str, bool]:
+    def _read(self, sample: "Sample[Any]", collects: bool) -> Dict[str, bool]:
         """Fills in what only the case's own process can tell, and returns whether it uses its GPU."""
         clear_type_cache()
         before = self._live_bytes()
-        # A script that turns the collector off really does keep its garbage.
-        collects = gc.isenabled()
         if collects:
             gc.collect()
         gpu_use = self._gpu.read(sample) if self._gpu else {}
-        trimmed = self._malloc.trim()
+        trimmed = None if self._is_plain else self._malloc.trim()
         malloc, malloc_free = self._malloc.used_and_free()
         pymalloc = self._pymalloc.used()
         sample.malloc_bytes, sample.malloc_free_bytes, sample.pymalloc_bytes = malloc, malloc_free, pymalloc

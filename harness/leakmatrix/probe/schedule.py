@@ -22,17 +22,19 @@ JITTER_BYTES = 4 * 1024
 WIDEST_GAP_AFTER_A_STALL = 1 / 20
 STALL_SHARE = 0.7
 GOLDEN_SHARE = 0.618034
+# Between samples that are taken by time.
+SHORTEST_PAUSE_SECONDS = 0.02
 
 
 class Schedule:
     def __init__(self, expected_steps: int = 0) -> None:
         self._early_until = EARLY_SHARE * expected_steps
         self._step = self._rate = self._fell_at = self._stalled_at = 0.0
-        self._live = 0
+        self._live = self.largest_fall = 0
         self._dither = 0.0
 
     @property
-    def _is_swinging(self) -> bool:
+    def is_swinging(self) -> bool:
         return self._fell_at > self._step / 2
 
     def gap(self, step: float, live_bytes: int, loop_seconds: float, sample_seconds: float) -> float:
@@ -40,6 +42,7 @@ class Schedule:
         self._rate = gain / (step - self._step) if step > self._step else 0.0
         self._step, self._live = step, live_bytes
         if gain < -SMALLEST_FALL_BYTES:
+            self.largest_fall = max(-gain, self.largest_fall if self.is_swinging else 0)
             self._fell_at = step
         if gain < STALL_SHARE * expected - SMALLEST_FALL_BYTES:
             self._stalled_at = step
@@ -47,7 +50,7 @@ class Schedule:
         is_dear = sample_seconds > DEAR_SAMPLE_SECONDS
         is_on_a_line = abs(gain - expected) <= LINE_TOLERANCE * abs(expected) + JITTER_BYTES
         share, widest = TIME_SHARE, WIDEST_GAP
-        if self._is_swinging:
+        if self.is_swinging:
             share, widest = TIME_SHARE_IN_SWINGS, WIDEST_GAP_IN_SWINGS * (2 if is_dear else 1)
         elif self._stalled_at > step * 2 / 3:
             widest = WIDEST_GAP_AFTER_A_STALL
@@ -59,5 +62,5 @@ class Schedule:
     def in_whole_steps(self, gap: float) -> int:
         """Now more and now less, so that samples cannot fall in time with something periodic."""
         self._dither = (self._dither + GOLDEN_SHARE) % 1
-        spread = gap if self._is_swinging else 0
+        spread = gap if self.is_swinging else 0
         return max(1, int(gap + 0.25 + max(1.5, spread) * (self._dither - 0.5)))

@@ -1,64 +1,57 @@
-"""The half of the probe beside the case: starts it, reads /proc, enforces the limits, ends it.
+"""The half of the probe beside the case: answers its recorder, enforces the limits, ends it.
 
-The job is the first line of stdin. Anything after it, or the end of stdin, means stop, so a host
-that dies takes its cases with it. Events go to stdout: `start`, `sample`, `log`, `on_gpu` once
+The job is the first line of stdin. Anything after it, or the end of stdin, means stop, so a host that dies
+takes its cases with it. Events go to stdout: `start`, `sample`, `reading`, `branch`, `log`, `on_gpu` once
 the case is seen to use its card, `inspection` and, last, `exit`.
 """
 
-import contextlib
 import json
 import os
 import select
 import signal
-import socket
-import subprocess
-import sys
 import time
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, Optional, Tuple
 
 from . import linux, proctree
+from .case import Case
+from .connections import Connection, Listener
 from .driver_memory import DriverMemory
 from .loop_survey import LoopSurvey
 from .nvml import NvmlError
 from .outbox import LogRelay, Outbox
-from .sample import Sample
+from .outside import OutsideSampler
+from .tree_sampler import TreeSampler
 
 STDIN, STDOUT = 0, 1
-LAUNCHER = os.path.join(os.path.dirname(__file__), "launch.py")
 # Memory is polled often enough that a case filling pages at this rate barely passes its limit.
 FASTEST_GROWTH_BYTES_PER_SECOND = 8e9
 SHORTEST_POLL, LONGEST_POLL = 0.005, 0.1
-LONGEST_CLEAN_UP_SECONDS = 10
+# A fork that reaches the loop waits this long for its parent to leave, and a recorder to call again.
+GRACE_SECONDS = 0.25
 
 
 class Supervisor:
     def __init__(self, job: Dict[str, Any], outbox: Outbox) -> None:
         self._job = job
         self._outbox = outbox
+        self._is_by_time = job["loop_line"] is None and job["function"] is None
         self._log = LogRelay(outbox)
         self._driver = self._open_driver(job["gpu"]) if job["gpu"] else None
-        self._is_on_gpu = False
+        self._sampler = TreeSampler(outbox, bool(job["gpu"]), self._driver)
+        self._outside = OutsideSampler(self._sampler)
         self._earlier_oom_kills = proctree.oom_kills()
-        self._channel, case_end = socket.socketpair()
+        self._listener = Listener()
         self._output, output_end = os.pipe()
         self._started = time.monotonic()
-        # Its own session keeps the terminal's Ctrl-C away from the case.
-        self._case = subprocess.Popen(
-            [sys.executable, LAUNCHER, "explainer" if job["explain"] else "recorder", str(case_end.fileno())],
-            stdin=subprocess.DEVNULL,
-            stdout=output_end,
-            stderr=output_end,
-            pass_fds=[case_end.fileno()],
-            start_new_session=True,
-        )
-        case_end.close()
+        self.case = Case(job, self._listener.address, output_end)
         os.close(output_end)
-        self._sources = [STDIN, self._output, self._channel.fileno()]
-        self._unread = b""
+        self._streams = [STDIN, self._output]
         self._error: Optional[Dict[str, Any]] = None
         self._stop_asked = self._has_enough_steps = False
         self._survey = LoopSurvey()
-        self._children_cpu_at_start: Optional[float] = None
+        self._forks: List[Tuple[Connection, float]] = []
+        # When the recorder is given up for lost.
+        self._lost_at = 0.0 if job["mode"] == "outside" else float("inf")
 
     def _open_driver(self, uuid: str) -> Optional[DriverMemory]:
         try:
@@ -67,30 +60,28 @@ class Supervisor:
             self._log.feed(f"[The driver's figures are missing: {error}]\n".encode())
             return None
 
-    @property
-    def case_pid(self) -> int:
-        return self._case.pid
-
     def run(self) -> Dict[str, Any]:
         """Watch the case to its end, and return the `exit` event."""
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, self._ask_to_stop)
         try:
-            with contextlib.suppress(ConnectionError):
-                self._channel.sendall(json.dumps(self._job).encode("ascii") + b"\n")
             ending = self._watch()
+            if ending == "timeout":
+                self._outside.take_reading(self.case.pid, "stop")
+            loops = self._survey.stop(self._rough_memory())
         finally:
-            self._kill_tree()
+            self.case.kill()
         while select.select([self._output], [], [], 0)[0] and self._relay_output():
             pass
         self._log.close()
         return {
             "event": "exit",
             "ending": ending,
-            "exit_code": self._case.returncode,
+            "exit_code": self.case.exit_code,
             "error": self._error,
             "seconds": time.monotonic() - self._started,
-            **self._survey.stop(),
+            "script_ended": self._survey.has_ended,
+            "loops": loops,
         }
 
     def _ask_to_stop(self, *_: object) -> None:
@@ -99,29 +90,29 @@ class Supervisor:
     def _watch(self) -> str:
         next_poll = 0.0
         while True:
-            self._reap()
+            self.case.reap(follows_daemon=self._is_by_time or not self._sampler.step)
             now = time.monotonic()
             ending = self._ending(now)
             if ending:
                 return ending
             if now >= next_poll:
-                tree = proctree.descendants(os.getpid())
-                if self._driver:
-                    self._driver.look_for_children([pid for pid in tree if pid != self._case.pid])
-                headroom = self._job["memory_limit"] - self._memory_in_use(tree)
+                headroom = self._job["memory_limit"] - self._poll()
                 if headroom < 0:
                     return "memory_limit"
                 pause = min(max(headroom / FASTEST_GROWTH_BYTES_PER_SECOND, SHORTEST_POLL), LONGEST_POLL)
                 next_poll = now + pause
-            for source in select.select(self._sources, [], [], next_poll - now)[0]:
-                if not self._serve(source):
-                    self._sources.remove(source)
+            self._answer_forks(now)
+            wait = SHORTEST_POLL if self._forks else next_poll - now
+            if self._is_by_time and (now >= self._lost_at or self.case.has_detached):
+                wait = min(wait, self._outside.sample_by_time(self.case.pid))
+                self._check_steps()
+            self._serve(wait)
 
     def _ending(self, now: float) -> Optional[str]:
         # The kernel may take only a worker, and leave the case waiting for it.
         if self._job["has_own_cgroup"] and proctree.oom_kills() > self._earlier_oom_kills:
             return "memory_limit"
-        if self._case.returncode is not None:
+        if self.case.exit_code is not None:
             return "exited"
         if self._has_enough_steps:
             return "enough"
@@ -129,99 +120,106 @@ class Supervisor:
             return "stopped"
         return "timeout" if now - self._started >= self._job["timeout"] else None
 
-    def _serve(self, source: int) -> bool:
-        """Handle a readable source. False once it has ended."""
-        if source == STDIN:
-            self._ask_to_stop()
-            return False
-        return self._relay_output() if source == self._output else self._answer_recorder()
-
-    def _memory_in_use(self, tree: List[int]) -> int:
-        total = sum(proctree.quick_anonymous(pid) for pid in tree)
+    def _poll(self) -> int:
+        """Returns the memory in use."""
+        tree, last = self.case.tree, self._sampler.last
+        self._sampler.files.trap.release()
+        if self._driver:
+            self._driver.look_for_children(tree[1:])
+        unmapped: int = last.unmapped_bytes if last else 0
+        total = unmapped + sum(map(proctree.quick_anonymous, tree))
         if len(tree) > 1 and total > self._job["memory_limit"]:
-            total = sum(proctree.proportional_anonymous(pid) for pid in tree)
+            total = unmapped + sum(map(proctree.proportional_anonymous, tree))
         return total
+
+    def _rough_memory(self) -> int:
+        return sum(map(proctree.quick_anonymous, self.case.tree))
+
+    def _check_steps(self) -> None:
+        self._has_enough_steps |= self._sampler.step >= (self._job["max_steps"] or float("inf"))
+
+    def _serve(self, wait: float) -> None:
+        listener, files = self._listener, self._sampler.files
+        sources = select.poll()
+        for fd in (*self._streams, listener.fd, *listener.connections, *filter(None, [files.trap.fd])):
+            sources.register(fd, select.POLLIN)
+        for fd, _ in sources.poll(1000 * wait):
+            if fd == listener.fd:
+                listener.accept()
+            elif fd in listener.connections:
+                self._hear(fd)
+            elif fd == files.trap.fd:
+                files.catch_writer(self.case.tree)
+            elif fd == STDIN:
+                self._ask_to_stop()
+            elif not self._relay_output():
+                self._streams.remove(fd)
 
     def _relay_output(self) -> bool:
         chunk = os.read(self._output, 65536)
         self._log.feed(chunk)
         return bool(chunk)
 
-    def _answer_recorder(self) -> bool:
-        try:
-            chunk = self._channel.recv(65536)
-            *lines, self._unread = (self._unread + chunk).split(b"\n")
-            for line in lines:
-                message = json.loads(line.decode("ascii"))
-                event = message.pop("event")
-                if event == "enough":
-                    # Left unanswered, so that the script waits for its end.
-                    self._has_enough_steps = True
-                    break
-                if event == "sample":
-                    self._complete_sample(message)
-                elif event == "loop":
-                    memory = sum(map(proctree.quick_anonymous, proctree.descendants(os.getpid())))
-                    self._survey.note(memory=memory, **message)
-                elif event == "inspection":
-                    self._outbox.send({"event": event, "findings": message})
-                elif event == "end":
-                    self._survey.note_end()
-                else:
-                    self._error = message
-                self._channel.send(b".")
-        except ConnectionError:
-            return False
-        return bool(chunk)
+    def _hear(self, fd: int) -> None:
+        connection = self._listener.connections[fd]
+        messages = connection.receive()
+        if connection.pid == self.case.pid:
+            # By time, a recorder that is still there calls again with its next sample.
+            silence = GRACE_SECONDS + self._sampler.step / 2
+            is_gone = messages is None and not self._survey.has_ended
+            self._lost_at = time.monotonic() + silence if is_gone else float("inf")
+        if messages is None:
+            self._listener.connections.pop(fd).close()
+        for message in messages or ():
+            if message["event"] == "enough":
+                # Left unanswered, so that the script waits for its end.
+                self._has_enough_steps = True
+            elif message["event"] == "take_over":
+                self._forks.append((connection, time.monotonic() + GRACE_SECONDS))
+            else:
+                connection.answer(self._handle(message.pop("event"), message, connection.pid))
 
-    def _complete_sample(self, message: Dict[str, Any]) -> None:
-        sample: Sample[Any] = Sample(message["sample"])
-        children = [pid for pid in proctree.descendants(os.getpid()) if pid != self._case.pid]
-        proctree.read_tree(sample, self._case.pid, children)
-        if self._job["gpu"]:
-            self._add_gpu(sample, children, message["on_gpu"], message["has_context"])
-        # The recorder sees a child's CPU time only after waiting for it.
-        children_cpu = proctree.cpu_seconds(children)
-        if self._children_cpu_at_start is None:
-            self._children_cpu_at_start = children_cpu
-        sample.cpu_seconds = max(0.0, sample.cpu_seconds + children_cpu - self._children_cpu_at_start)
-        # No memory at all means that the case died while it was being read.
-        if sample.anon_bytes:
-            peak = proctree.peak_resident(self._case.pid)
-            self._outbox.send({"event": "sample", "sample": vars(sample), "peak_bytes": peak})
+    def _answer_forks(self, now: float) -> None:
+        for connection, deadline in list(self._forks):
+            # A parent that is on its way out can take a while to go.
+            is_leaving = self._survey.has_ended and not self.case.has_detached
+            if connection.pid == self.case.pid or (now >= deadline and not is_leaving):
+                self._forks.remove((connection, deadline))
+                connection.answer(connection.pid == self.case.pid)
 
-    def _add_gpu(self, sample: "Sample[Any]", children: List[int], on_gpu: bool, has_context: bool) -> None:
-        if self._driver:
-            self._driver.look_for_children(children)
-            self._driver.read(sample, [self._case.pid, *children], has_context)
-            on_gpu = on_gpu or self._driver.has_seen_child
-        if on_gpu and not self._is_on_gpu:
-            self._is_on_gpu = True
-            self._outbox.send({"event": "on_gpu"})
+    def _handle(self, event: str, message: Dict[str, Any], pid: int) -> object:
+        if event in ("sample", "reading"):
+            began = time.process_time()
+            self._outside.count_the_rest(self.case.pid)
+            self._sampler.add(self.case.pid, message)
+            return time.process_time() - began
+        if event in ("start", "job"):
+            return self._job_for(is_measured=event == "start" and pid == self.case.pid)
+        if event == "steps":
+            self._outside.count_steps(self.case.pid, pid, message["count"])
+            self._check_steps()
+        elif event == "loop":
+            self._survey.note(memory=self._rough_memory(), **message)
+        elif event == "branch":
+            self._outbox.send({"event": event, **message})
+        elif event == "inspection":
+            self._outbox.send({"event": event, "findings": message})
+        elif event == "end":
+            self._survey.note_end()
+        else:
+            self._error = message
+        return None
 
-    def _reap(self) -> None:
-        """Collect the case if it has ended, and any adopted orphans."""
-        with contextlib.suppress(ChildProcessError):
-            for pid, status in iter(lambda: os.waitpid(-1, os.WNOHANG), (0, 0)):
-                if pid == self._case.pid:
-                    killed = os.WIFSIGNALED(status)
-                    self._case.returncode = -os.WTERMSIG(status) if killed else os.WEXITSTATUS(status)
-
-    def _kill_tree(self) -> None:
-        # No grace period: the samples are already out, and a leaking case would go on growing.
-        deadline = time.monotonic() + LONGEST_CLEAN_UP_SECONDS
-        tree = proctree.descendants(os.getpid())
-        while tree and time.monotonic() < deadline:
-            for pid in tree:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.kill(pid, signal.SIGKILL)
-            time.sleep(SHORTEST_POLL)
-            self._reap()
-            tree = proctree.descendants(os.getpid())
+    def _job_for(self, is_measured: bool) -> Dict[str, Any]:
+        """A script that has executed itself again goes on from the steps that it had made."""
+        if is_measured:
+            self._sampler.count_on()
+        most = self._job["max_steps"]
+        return {**self._job, "is_measured": is_measured, "max_steps": most and most - self._sampler.step}
 
 
 def main() -> None:
-    # Unbuffered, so that a stop command right behind the job is left for `select` to see.
+    # Unbuffered, so that a stop command right behind the job is left for `poll` to see.
     with open(STDIN, "rb", buffering=0, closefd=False) as stdin:
         job = json.loads(stdin.readline().decode("ascii"))
     linux.adopt_orphans()
@@ -231,7 +229,7 @@ def main() -> None:
     outbox.send(
         {
             "event": "start",
-            "pid": supervisor.case_pid,
+            "pid": supervisor.case.pid,
             "huge_pages_disabled": huge_pages_disabled,
             "cpu": proctree.cpu_model(),
         }

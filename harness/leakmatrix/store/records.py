@@ -30,6 +30,9 @@ CELL_ID = r"^\w[\w.+-]*\Z"
 PrivateNames = dict[Literal["users", "hosts", "homes"], list[str]]
 Status = Literal["ok", "memory_limit", "timeout", "crashed", "env_failed", "skipped"]
 
+# A "candidate" either takes the measurement's place or is deleted. "plain" has no collecting or trimming.
+Role = Literal["measurement", "repeat", "capacity", "crossed", "explanation", "candidate", "plain"]
+
 
 class Host(Struct):
     platform: str
@@ -102,9 +105,30 @@ class History(Struct):
     is_finished: bool = False
 
 
+class Reading(Struct):
+    """A sample that is no part of the curve."""
+
+    # Around an inner loop, at the end of the outer one, at Python's exit, or just before a timeout.
+    place: Literal["enter", "leave", "end", "exit", "stop"]
+    step: float
+    # What the whole tree held, and the main process's live bytes.
+    held_bytes: int
+    live_bytes: int | None
+    collected_bytes: int | None
+
+
+class Branch(Struct):
+    """Code in the loop that runs only now and then."""
+
+    line: int
+    is_periodic: bool
+    # Counted up to 8.
+    runs: int = 0
+
+
 class Trial(Struct, kw_only=True):
     number: int
-    role: Literal["measurement", "repeat", "capacity", "crossed", "explanation"]
+    role: Role
     # The small buffer that a trial in the role "capacity" had.
     capacity: int | None = None
     overrides: dict[str, str]
@@ -132,6 +156,15 @@ class Trial(Struct, kw_only=True):
     seconds: float | None = None
     huge_pages_disabled: bool | None = None
     inspection: Inspection | None = None
+    # The variables that a plain trial tries against memory that is free but resident.
+    remedy: dict[str, str] = {}
+    readings: list[Reading] = []
+    branches: list[Branch] = []
+    # How many steps the script would make, where its text says.
+    known_steps: int | None = None
+    allocator: Literal["glibc", "jemalloc", "tcmalloc", "unknown"] | None = None
+    # The collector's, if the script changed them.
+    gc_thresholds: list[int] | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -144,7 +177,7 @@ class Trial(Struct, kw_only=True):
     @property
     def is_as_configured(self) -> bool:
         """Only these decide the cell's status and verdict."""
-        return not self.capacity and self.role != "explanation"
+        return not self.capacity and self.role not in ("explanation", "candidate", "plain")
 
 
 class Cell(Struct, kw_only=True):
@@ -160,6 +193,10 @@ class Cell(Struct, kw_only=True):
     function: str | None = None
     # The loop that was tried first, where another took its place.
     first_loop_line: int | None = None
+    # Time was tried first, and other work took its place.
+    began_by_time: bool = False
+    # The script fails under the probe, so it was measured with nothing inside it.
+    is_from_outside: bool = False
     # Steps are calls, or passes of an inner loop, so nothing marks the last of them.
     is_nested: bool = False
     # Why, where that was neither asked for nor the only choice.
@@ -205,6 +242,12 @@ class Cell(Struct, kw_only=True):
     @property
     def is_by_time(self) -> bool:
         return self.loop_line is None and self.function is None
+
+    @property
+    def planned_step(self) -> tuple[int | None, str | None]:
+        """A guess can end differently on two versions, such as when only one of them leaks in a loop."""
+        is_replaced = self.first_loop_line or self.began_by_time
+        return (self.first_loop_line, None) if is_replaced else (self.loop_line, self.function)
 
     @property
     def inspected(self) -> Trial | None:
@@ -266,6 +309,11 @@ class StoredCell(Struct, frozen=True):
         """Part of a curve would look as if its buffer never filled."""
         pairs = zip(self.record.trials, self.curves, strict=True)
         return [pair for pair in pairs if pair[0].capacity and pair[0].number not in self.cut_trials]
+
+    @property
+    def plain_trials(self) -> list[tuple[Trial, "Curve"]]:
+        pairs = zip(self.record.trials, self.curves, strict=True)
+        return [pair for pair in pairs if pair[0].role == "plain" and pair[0].number not in self.cut_trials]
 
     @property
     def has_lost_samples(self) -> bool:

@@ -28,7 +28,7 @@ def _variables(cell: StoredCell) -> str:
 
 
 def _step(cell: StoredCell) -> Hashable:
-    return cell.record.first_loop_line or cell.record.loop_line, cell.record.function
+    return cell.record.planned_step
 
 
 class Aspect(Struct, frozen=True):

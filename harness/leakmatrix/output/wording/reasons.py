@@ -17,10 +17,12 @@ from leakmatrix.analysis.evidence import (
     TrialsEvidence,
 )
 from leakmatrix.analysis.judgement import Context, Figures, Judgement, Kind, Source
+from leakmatrix.analysis.program import ProgramEvidence
 from leakmatrix.analysis.series_evidence import Climb, SeriesEvidence
+from leakmatrix.output.wording import program
 from leakmatrix.output.wording.axis import Axis
 from leakmatrix.output.wording.forecasts import cap_name, describe_caps, describe_forecast
-from leakmatrix.output.wording.steps import describe_step
+from leakmatrix.output.wording.steps import describe_lengthening, describe_step
 from leakmatrix.store.records import StoredCell
 from leakmatrix.units import count, format_bytes, format_estimate, format_limit, listed
 
@@ -30,6 +32,8 @@ SOURCE_NAMES: dict[Source, str] = {
     "anonymous_memory": "The process tree's anonymous memory",
     "resident_memory": "Resident memory",
     "heap_size": "The heap, with its fragmentation,",
+    "shared_memory": "Shared memory, with RAM-backed files,",
+    "peak_memory": "The memory that a step needs at its peak",
     "gpu_allocator": "GPU memory in the framework's allocator",
     "gpu_process": "GPU memory by the driver, per process,",
     "gpu_device": "GPU memory by the driver, device-wide,",
@@ -53,6 +57,7 @@ def describe_cell(cell: JudgedCell, *, with_step: bool = True) -> str:
         "Some of its samples are lost." if cell.stored.has_lost_samples else None,
         Reasons(Axis.of(cell), cell.stored).of(cell.judgement),
         describe_caps(cell),
+        describe_lengthening(record),
         describe_step(record, cell.stored.source) if with_step and is_step_a_surprise else None,
     )
 
@@ -77,6 +82,8 @@ class Reasons(Struct, frozen=True):
         match evidence:
             case CellEvidence():
                 return _joined(reason, self.of(evidence.other))
+            case ProgramEvidence():
+                return _joined(reason, *program.remarks(evidence, judgement, self.axis))
             case BufferEvidence():
                 return self._with_buffer(reason, evidence, stands)
             case TrialsEvidence():
@@ -94,6 +101,58 @@ class Reasons(Struct, frozen=True):
             "The script was given a GPU but was never seen to use it. "
             "Move its work there, or leave out --gpu."
         )
+
+    def garbage_piles_up(self, e: ProgramEvidence) -> str:
+        return (
+            f"{self.of(e.plain)} That is garbage in reference cycles, which the collector leaves because "
+            f"the script calls {program.threshold_call(e)}. Remove that call, or call gc.collect() now and then."
+        )
+
+    def garbage_waits(self, e: ProgramEvidence) -> str:
+        assert e.garbage is not None
+        why = (
+            f"The script calls {program.threshold_call(e)}, which puts collections off"
+            if e.gc_thresholds
+            else "With its usual settings, Python collects by the number of new objects and not by their size, "
+            "and leaves old ones until they have grown by a quarter"
+        )
+        return (
+            f"In plain Python, garbage in reference cycles adds {format_bytes(e.garbage.rate)} a {self.axis.unit}, "
+            f"and none was collected in this run. {why}. It may run out of memory first. "
+            "Calling gc.collect() now and then stops it: with that, "
+            f"{program.uncapitalised(self.of(e.basis))}"
+        )
+
+    def kept_between_steps(self, e: ProgramEvidence) -> str:
+        return (
+            f"Code between the steps keeps {format_bytes(e.kept_between or 0)} in each pass of the outer loop, "
+            "which makes too few to show whether that stops. Give that loop at least "
+            f"{thresholds.MORE_STEPS * 2} passes to settle it."
+        )
+
+    def kept_after_steps(self, e: ProgramEvidence) -> str:
+        return (
+            f"The steps show no leak, but code after the last one kept {format_bytes(e.kept_after or 0)}. "
+            "If that code repeats something, name its function with --step to settle it."
+        )
+
+    def unaccounted(self, e: ProgramEvidence) -> str:
+        return (
+            f"The samples show no leak, but memory rose by {format_bytes(e.unaccounted or 0)} after the last "
+            "of them. Raise --timeout, or use --by-time, to settle it."
+        )
+
+    def code_yet_to_run(self, e: ProgramEvidence) -> str:
+        assert e.coverage is not None
+        branch = e.coverage.unseen[0]
+        runs = f"has run only {count(branch.runs, 'time')}" if branch.runs else "has yet to run"
+        limit = "--steps" if self.cell and self.cell.record.trials[0].status == "ok" else "--timeout"
+        return f"The steps so far show no leak, but line {branch.line} {runs}. Raise {limit} to settle it."
+
+    def freed_but_resident(self, e: ProgramEvidence) -> str:
+        if e.is_settled:
+            return self.of(e.basis)
+        return f"Resident memory grows as threads fill malloc's arenas, which are limited to 8 a core. {self.of(e.in_use)}"
 
     def buffer_may_be_filling(self, e: BufferEvidence) -> str:
         return (
@@ -152,6 +211,9 @@ class Reasons(Struct, frozen=True):
     def settled_before_ending(self, e: SubsetEvidence) -> str:
         return self.of(e.before_ending)
 
+    def troughs(self, e: SubsetEvidence) -> str:
+        return f"Memory rises and falls, so it was judged by its low points. {self.of(e.troughs)}"
+
     def passing_fragmentation(self, e: SubsetEvidence) -> str:
         return self.of(e.without_fragmentation)
 
@@ -193,6 +255,13 @@ class Reasons(Struct, frozen=True):
 
     def preallocated(self, e: SeriesEvidence) -> str:
         return self._undecided(e, "grows, but only into memory that was allocated at the start")
+
+    def speeding_up(self, e: SeriesEvidence) -> str:
+        first, last = map(format_bytes, e.speeding_paces or ())
+        return (
+            f"{SOURCE_NAMES[e.signal.source]} grows ever faster: from {first} to {last} a {self.axis.unit} "
+            f"over {self.axis.between(e.steps[e.start], e.steps[-1])}."
+        )
 
     def growth_like_noise(self, e: SeriesEvidence) -> str:
         return self._undecided(e, "grew, but noise or allocator caches could explain it")
@@ -249,7 +318,7 @@ class Reasons(Struct, frozen=True):
         return MORE_MEMORY[context.ran_out] if context.ran_out else usual
 
     def _undecided(self, e: SeriesEvidence, what: str) -> str:
-        more = f"{self._more(e.context)} (at least {self.axis.length(4 * e.steps[-1])})"
+        more = f"{self._more(e.context)} (at least {self.axis.length(thresholds.MORE_STEPS * e.steps[-1])})"
         return f"{SOURCE_NAMES[e.signal.source]} {what}. {more} to settle it."
 
     def _unseen(self, figures: Figures, at_least: float = 0) -> str:
@@ -314,12 +383,12 @@ class Reasons(Struct, frozen=True):
 
     def _about_host(self, e: HostEvidence, judgement: Judgement) -> list[str | None]:
         if not judgement.is_settled:
-            is_why = e.collector_is_off and judgement.verdict == "leak"
-            return [self._exhaustion(judgement), "The script has turned the garbage collector off." * is_why]
+            return [self._exhaustion(judgement)]
         garbage = f"Up to {format_bytes(e.garbage or 0)} of garbage waited for the collector"
+        is_measured = self.cell is not None and bool(self.cell.plain_trials)
         return [
             f"{self._rise(e)}, perhaps in code that follows the last step." if e.last_rise else None,
-            f"{garbage}, and more can in a normal run." if e.garbage else None,
+            f"{garbage}, and more can in a normal run." if e.garbage and not is_measured else None,
         ]
 
     def _about_parts(self, e: SubsetEvidence, judgement: Judgement) -> str | None:

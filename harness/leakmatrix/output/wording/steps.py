@@ -15,3 +15,11 @@ def describe_step(record: Cell, source: str) -> str:
     else:
         step = "Samples were taken by time, and a step is a second"
     return f"{step}, because {record.step_note}." if record.step_note else f"{step}."
+
+
+def describe_lengthening(record: Cell) -> str | None:
+    ran = record.trials[0].overrides if record.trials else {}
+    raised = (f"{name} = {value}" for name, value in ran.items() if record.overrides.get(name) != value)
+    return next(
+        (f"It was run with {setting}, since fewer steps did not settle it." for setting in raised), None
+    )

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from .. import proctree
-from ..allocators import Malloc, Pymalloc
+from ..allocators import Pymalloc, find_malloc
 from ..frameworks import AllocatorCounters
 from ..sample import Sample
 
@@ -14,7 +14,7 @@ from ..sample import Sample
 class Gauges:
     def __init__(self, has_gpu: bool) -> None:
         libc = ctypes.CDLL(None)
-        self._malloc, self._pymalloc = Malloc(libc), Pymalloc(libc)
+        self._malloc, self._pymalloc = find_malloc(libc), Pymalloc(libc)
         self._gpu = AllocatorCounters() if has_gpu else None
         # The first reading allocates a buffer.
         self.live()

@@ -1,0 +1,109 @@
+"""What a script does without our collections and trims: its garbage, and memory that is free but resident."""
+
+import numpy as np
+from msgspec import Struct
+
+from leakmatrix.analysis import thresholds
+from leakmatrix.analysis.series import largest_fall, median
+from leakmatrix.analysis.signals import signal
+from leakmatrix.store.curves import Curve, Series
+from leakmatrix.store.records import StoredCell, Trial
+
+FEWER_ARENAS = {"MALLOC_ARENA_MAX": "1"}
+# glibc raises both by itself, up to 32 and 64 MiB, unless they are set.
+LOW_THRESHOLDS = {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_TRIM_THRESHOLD_": "131072"}
+REMEDIES = (FEWER_ARENAS, LOW_THRESHOLDS)
+
+
+class Attempt(Struct, frozen=True):
+    # One of `REMEDIES`, or empty for trimming, which the measurement itself has tried.
+    variables: dict[str, str]
+    resident: float
+    allocator: str = "glibc"
+
+
+class Freed(Struct, frozen=True):
+    """Memory that malloc keeps, out of all that the process has resident at its end and had at its peak."""
+
+    size: float
+    resident: float
+    peak: float
+    attempts: list[Attempt]
+    trimmed: Attempt
+
+    def helps(self, attempt: Attempt) -> bool:
+        return self.resident - attempt.resident >= thresholds.REMEDIED_SHARE * self.size
+
+    @property
+    def cure(self) -> Attempt | None:
+        """A variable, which needs no change to the script."""
+        return next(filter(self.helps, self.attempts), None)
+
+
+class Garbage(Struct, frozen=True):
+    """What the plain trial gained beyond the measurement."""
+
+    rate: float
+    # The most that it held of it.
+    size: float
+    # Nothing, or next to nothing, was collected in the second half of its steps.
+    piles_up: bool
+
+
+def late(curve: Curve, values: Series) -> float:
+    return median(values[curve.step >= (1 - thresholds.LAST_QUARTER) * curve.step[-1]])
+
+
+def _is_notable(size: float, resident: float) -> bool:
+    return size >= max(thresholds.NOTABLE_FREED, thresholds.NOTABLE_FREED_SHARE * resident)
+
+
+def may_hide_memory(trial: Trial, curve: Curve) -> bool:
+    """Whether the samples collected or trimmed so much that a plain trial is worth its time."""
+    if len(curve.step) < thresholds.FEWEST_SAMPLES:
+        return False
+    collected = float(np.nansum(curve.collected_bytes[curve.step > curve.step[-1] / 2]))
+    smallest = thresholds.ALLOCATOR_CACHES if trial.gc_thresholds else thresholds.NOTABLE_GARBAGE
+    free = late(curve, np.fmax(curve.malloc_free_bytes, curve.trimmed_bytes))
+    return collected >= smallest or _is_notable(free, late(curve, curve.anon_bytes) + free)
+
+
+def plain_trial(stored: StoredCell) -> tuple[Trial, Curve] | None:
+    return next((pair for pair in _usable(stored) if not pair[0].remedy), None)
+
+
+def _usable(stored: StoredCell) -> list[tuple[Trial, Curve]]:
+    return [
+        (trial, curve) for trial, curve in stored.plain_trials if len(curve.step) > 2 and not trial.has_failed
+    ]
+
+
+def find_garbage(measured: Curve, trial: Trial, plain: Curve) -> Garbage | None:
+    steps = plain.step
+    extra = signal(plain, "live_bytes").values - np.interp(
+        steps, measured.step, signal(measured, "live_bytes").values
+    )
+    # The last sample may come after the script has let go of everything.
+    window = slice(max(0, int(np.searchsorted(steps, steps[-1] / 2)) - 1), -1)
+    if not np.isfinite(plain.malloc_bytes).all() or len(steps[window]) < 2:
+        return None
+    gain, span = float(extra[window][-1] - extra[window][0]), float(np.ptp(steps[window]))
+    smallest = thresholds.ALLOCATOR_CACHES if trial.gc_thresholds else thresholds.NOTABLE_GARBAGE
+    piles_up = gain >= smallest and largest_fall(extra[window]) < thresholds.COLLECTED_SHARE * gain
+    return Garbage(gain / span, float(extra.max()), piles_up) if extra.max() >= smallest else None
+
+
+def find_freed(stored: StoredCell, measured: Curve, plain: Curve) -> Freed | None:
+    unused = plain.anon_bytes - signal(plain, "live_bytes").values
+    size, resident = late(plain, np.minimum(plain.malloc_free_bytes, unused)), late(plain, plain.anon_bytes)
+    if not _is_notable(size, resident):
+        return None
+    attempts = [
+        Attempt(remedy, late(curve, curve.anon_bytes))
+        for remedy in REMEDIES
+        for tried, curve in _usable(stored)
+        if tried.remedy == remedy
+    ]
+    peak = max(float(np.fmax(plain.peak_bytes - plain.children_anon_bytes, plain.anon_bytes).max()), resident)
+    trimmed = Attempt({}, late(measured, measured.anon_bytes), stored.record.trials[0].allocator or "glibc")
+    return Freed(size, resident, peak, attempts, trimmed)

@@ -1,0 +1,95 @@
+"""What the whole program did, in words, beside the verdict on its steps."""
+
+from msgspec.structs import asdict
+
+from leakmatrix.analysis import thresholds
+from leakmatrix.analysis.accounts import Accounts
+from leakmatrix.analysis.judgement import Judgement
+from leakmatrix.analysis.plain import Attempt, Freed
+from leakmatrix.analysis.program import Coverage, ProgramEvidence
+from leakmatrix.output.wording.axis import Axis
+from leakmatrix.units import format_bytes, listed
+
+PARTS = {
+    "start_up": "Start-up",
+    "steps": "The steps",
+    "between": "Between steps",
+    "after": "After the last step",
+    "garbage": "Garbage",
+    "shared": "Shared memory",
+    "children": "Child processes",
+    "freed": "Freed, but kept by malloc",
+    "remainder": "Not accounted for",
+}
+TRIM_CALLS = {
+    "glibc": "malloc_trim(0)",
+    "jemalloc": 'mallctl("arena.4096.purge")',
+    "tcmalloc": "MallocExtension_ReleaseFreeMemory()",
+}
+
+
+def breakdown(accounts: Accounts) -> list[tuple[str, float]]:
+    """The parts that are large enough to be more than the kernel's rounding, and their sum."""
+    sizes = {PARTS[name]: size for name, size in asdict(accounts).items() if size is not None}
+    always = (PARTS["start_up"], PARTS["steps"])
+    shown = [
+        (name, size)
+        for name, size in sizes.items()
+        if name in always or abs(size) >= thresholds.ALLOCATOR_CACHES
+    ]
+    return [*shown, ("Held at the end", sum(sizes.values()))]
+
+
+def uncapitalised(sentence: str) -> str:
+    return sentence[:1].lower() + sentence[1:]
+
+
+def threshold_call(e: ProgramEvidence) -> str:
+    thresholds = e.gc_thresholds or []
+    return f"gc.set_threshold({', '.join(map(str, thresholds[:1] if thresholds[:1] == [0] else thresholds))})"
+
+
+def name_remedy(attempt: Attempt) -> str:
+    return " ".join(map("=".join, attempt.variables.items())) or TRIM_CALLS[attempt.allocator]
+
+
+def remarks(e: ProgramEvidence, judgement: Judgement, axis: Axis) -> list[str | None]:
+    after = e.accounts.after or 0
+    is_clean = judgement.is_settled
+    return [
+        _collector_off(e) if e.collector_is_off and judgement.verdict == "leak" else None,
+        f"In plain Python, up to {format_bytes(e.garbage.size)} of garbage waits for the collector."
+        if e.garbage and is_clean
+        else None,
+        _freed(e.freed) if e.freed else None,
+        f"Code after the last step kept {format_bytes(after)}."
+        if is_clean and after >= thresholds.NOTABLE_LAST_RISE
+        else None,
+        _coverage(e.coverage, axis) if e.coverage else None,
+    ]
+
+
+def _collector_off(e: ProgramEvidence) -> str:
+    setting = threshold_call(e) if (e.gc_thresholds or [1])[0] == 0 else "gc.disable()"
+    garbage = f" {format_bytes(e.garbage_at_exit)} was garbage, which gc.collect() frees."
+    is_notable = e.garbage_at_exit >= thresholds.ALLOCATOR_CACHES
+    return f"The script has turned the garbage collector off, with {setting}.{garbage * is_notable}"
+
+
+def _freed(freed: Freed) -> str:
+    sizes = (
+        f"In plain Python the process peaks at {format_bytes(freed.peak)} and ends at "
+        f"{format_bytes(freed.resident)}, of which {format_bytes(freed.size)} is freed memory that malloc keeps."
+    )
+    if freed.cure:
+        return f"{sizes} With {name_remedy(freed.cure)} it ended at {format_bytes(freed.cure.resident)}."
+    if freed.helps(freed.trimmed):
+        trimmed = format_bytes(freed.trimmed.resident)
+        return f"{sizes} With calls of {name_remedy(freed.trimmed)} it ended at {trimmed}."
+    return f"{sizes} These were tried, and did not help: {listed(map(name_remedy, [*freed.attempts, freed.trimmed]))}."
+
+
+def _coverage(coverage: Coverage, axis: Axis) -> str | None:
+    if not coverage.known_steps:
+        return None
+    return f"The trial saw {axis.number(coverage.steps)} of the loop's {axis.length(coverage.known_steps)}."
