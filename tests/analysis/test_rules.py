@@ -40,6 +40,7 @@ NAMES = [rule.name for rule in RULES]
             "inconclusive",
             {"live": lambda s: 100 * s + noise(s, 3000), "cpu_per_step": 1e-4},
         ),
+        ("speeding_up", "leak", {"live": lambda s: 1.02**s}),
         ("lone_jump", "bounded", {"live": lambda s: 5e7 * (s > 600)}),
         ("plateau_moved", "bounded", {"anon_bytes": lambda s: 8e6 * np.minimum(s, 190) + 16e6 * (s > 800)}),
         ("unsettled_jump", "inconclusive", {"live": lambda s: 5e7 * (s > 800)}),
@@ -91,7 +92,7 @@ def test_every_rule_has_its_sentence_and_its_row_in_the_docs():
 def test_wider_scopes_come_first_and_stay_together():
     """Only then is the table's order the order in which rules win."""
     scopes = [rule.scope.__name__.removesuffix("Evidence") for rule in RULES]
-    order = ["Cell", "Buffer", "Trials", "Gpu", "Host", "Subset", "Curve", "Series"]
+    order = ["Cell", "Program", "Buffer", "Trials", "Gpu", "Host", "Subset", "Curve", "Series"]
     assert scopes == sorted(scopes, key=order.index)
 
 

@@ -43,7 +43,7 @@ def events(request, tmp_path, old_python):
         case = load_case(str(path))
         line = plan_steps(case.source, path.name, StepOptions()).first.loop_line
         settings = {"max_steps": None, "memory_limit": GIB, "timeout": 60} | settings
-        job = Job(str(path), case.source, line, timed_loops=(line,), **settings)
+        job = Job(str(path), case.source, line, outer_line=line, timed_lines=(line,), **settings)
         return run_probe(python, dict(os.environ), job, stop or threading.Event())
 
     return start
@@ -265,7 +265,7 @@ def test_32_bit_counters_are_unwrapped(previous, change):
 def test_the_old_mallinfo_follows_a_heap_past_4_gib():
     libc = ctypes.CDLL(None)
     libc.malloc.restype = ctypes.c_void_p
-    malloc = allocators.Malloc(types.SimpleNamespace(mallinfo=libc.mallinfo))
+    malloc = allocators.Glibc(types.SimpleNamespace(mallinfo=libc.mallinfo, malloc_trim=libc.malloc_trim))
     before, blocks = malloc.used_and_free()[0], []
     for _ in range(5):
         # Never touched, so it costs no real memory.

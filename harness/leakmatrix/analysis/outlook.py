@@ -19,7 +19,8 @@ def add_outlook(
         level, whole = median(judged[late]), median(total[late])
         gained = max(level - judged[0], whole - total[0], 0)
         return replace(judgement, plateau=Plateau(whole, float(gained), max(0.0, level - judged[1])))
-    if not (judgement.verdict == "leak" and judgement.grows_in_bytes and judgement.rate and memory):
+    has_one_rate = judgement.grows_in_bytes and judgement.rule != "speeding_up"
+    if not (judgement.verdict == "leak" and has_one_rate and judgement.rate and memory):
         return judgement
 
     # The last sample may come after the loop has let go of everything.

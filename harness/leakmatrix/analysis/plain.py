@@ -41,12 +41,14 @@ class Freed(Struct, frozen=True):
 
 
 class Garbage(Struct, frozen=True):
-    """What the plain trial gained beyond the measurement."""
+    """What the plain trial held beyond the measurement."""
 
+    # Between two collections.
     rate: float
-    # The most that it held of it.
     size: float
-    # Nothing, or next to nothing, was collected in the second half of its steps.
+    # How often the collector took back a real share of it.
+    collections: int
+    # Nothing in the trial shows that it has a ceiling.
     piles_up: bool
 
 
@@ -63,9 +65,8 @@ def may_hide_memory(trial: Trial, curve: Curve) -> bool:
     if len(curve.step) < thresholds.FEWEST_SAMPLES:
         return False
     collected = float(np.nansum(curve.collected_bytes[curve.step > curve.step[-1] / 2]))
-    smallest = thresholds.ALLOCATOR_CACHES if trial.gc_thresholds else thresholds.NOTABLE_GARBAGE
     free = late(curve, np.fmax(curve.malloc_free_bytes, curve.trimmed_bytes))
-    return collected >= smallest or _is_notable(free, late(curve, curve.anon_bytes) + free)
+    return collected >= _smallest_garbage(trial) or _is_notable(free, late(curve, curve.anon_bytes) + free)
 
 
 def plain_trial(stored: StoredCell) -> tuple[Trial, Curve] | None:
@@ -79,18 +80,28 @@ def _usable(stored: StoredCell) -> list[tuple[Trial, Curve]]:
 
 
 def find_garbage(measured: Curve, trial: Trial, plain: Curve) -> Garbage | None:
-    steps = plain.step
-    extra = signal(plain, "live_bytes").values - np.interp(
-        steps, measured.step, signal(measured, "live_bytes").values
-    )
     # The last sample may come after the script has let go of everything.
-    window = slice(max(0, int(np.searchsorted(steps, steps[-1] / 2)) - 1), -1)
-    if not np.isfinite(plain.malloc_bytes).all() or len(steps[window]) < 2:
+    steps, live = plain.step[:-1], signal(plain, "live_bytes").values[:-1]
+    extra = live - np.interp(steps, measured.step, signal(measured, "live_bytes").values)
+    size, middle = float(extra.max()), min(int(np.searchsorted(steps, steps[-1] / 2)), len(steps) - 2)
+    smallest = _smallest_garbage(trial)
+    if size < smallest or not np.isfinite(plain.malloc_bytes).all():
         return None
-    gain, span = float(extra[window][-1] - extra[window][0]), float(np.ptp(steps[window]))
-    smallest = thresholds.ALLOCATOR_CACHES if trial.gc_thresholds else thresholds.NOTABLE_GARBAGE
-    piles_up = gain >= smallest and largest_fall(extra[window]) < thresholds.COLLECTED_SHARE * gain
-    return Garbage(gain / span, float(extra.max()), piles_up) if extra.max() >= smallest else None
+    collections = int((np.diff(extra) < -thresholds.COLLECTED_SHARE * size).sum())
+    rate = median((np.diff(extra) / np.diff(steps))[middle:])
+    is_rising = rate * (steps[-1] - steps[middle]) >= smallest
+    is_uncollected = (
+        largest_fall(extra) < thresholds.COLLECTED_SHARE * size and extra[-1] - extra[middle] >= smallest
+    )
+    # One collection does not show how far apart they are.
+    is_seldom = collections == 1 and size >= max(
+        thresholds.NOTABLE_GAIN, thresholds.NOTABLE_GAIN_SHARE * plain.anon_bytes.max()
+    )
+    return Garbage(rate, size, collections, bool(is_rising and (is_uncollected or is_seldom)))
+
+
+def _smallest_garbage(trial: Trial) -> int:
+    return thresholds.ALLOCATOR_CACHES if trial.gc_thresholds else thresholds.NOTABLE_GARBAGE
 
 
 def find_freed(stored: StoredCell, measured: Curve, plain: Curve) -> Freed | None:

@@ -1,4 +1,4 @@
-"""What the whole program did, beyond the curve of its steps. `flat` and `bounded` are claims about all of it."""
+"""What the whole program did, beyond its steps. `flat` and `bounded` are claims about all of it."""
 
 import numpy as np
 from msgspec import Struct
@@ -73,6 +73,10 @@ class ProgramEvidence(Evidence, frozen=True):
         assert self.plain is not None
         return replace(self.plain, kinds=["garbage"])
 
+    def between_collections(self) -> Figures:
+        assert self.garbage is not None
+        return replace(self.in_plain_python(), rate=self.garbage.rate, interval=None, smallest_rate=None)
+
     def with_freed(self) -> Figures:
         assert self.basis is not None
         assert self.in_use is not None
@@ -117,21 +121,17 @@ def _coverage(trial: Trial, curve: Curve) -> Coverage | None:
 
 
 def _kept_between(trial: Trial, curve: Curve) -> float | None:
-    """A pass must also leave memory higher than the one before, or the steps have only used up what it loaded."""
-    gaps = gaps_between_steps(trial, curve)
+    gaps = gaps_between_steps(trial, curve)[-2:]
     if len(gaps) < 2:
         return None
-    exact = all(each.live_bytes is not None for gap in gaps for each in gap)
-    kept = []
-    for sizes, smallest in (
-        (
-            np.array([[each.live_bytes or 0 for each in gap] for gap in gaps[-2:]]),
-            thresholds.ALLOCATOR_CACHES,
-        ),
-        (np.array([[each.held_bytes for each in gap] for gap in gaps[-2:]]), thresholds.NOTABLE_LAST_RISE),
-    )[not exact :]:
-        earlier, last = sizes[:, 1] - sizes[:, 0]
-        gain = float(min(last, sizes[1, 1] - sizes[0, 1]))
-        if min(earlier, gain) >= smallest and gain >= thresholds.REPEATED_SHARE * earlier:
-            kept.append(gain)
-    return max(kept, default=None)
+    readings = [each for gap in gaps for each in gap]
+    live = _kept_again([each.live_bytes or 0 for each in readings], thresholds.ALLOCATOR_CACHES)
+    held = _kept_again([each.held_bytes for each in readings], thresholds.NOTABLE_LAST_RISE)
+    return max(live, held) or None
+
+
+def _kept_again(sizes: list[int], smallest: int) -> int:
+    """The last gap must also end higher than the one before, or the steps have used up what that loaded."""
+    first_left, first_back, last_left, last_back = sizes
+    earlier, gain = first_back - first_left, last_back - max(last_left, first_back)
+    return gain if min(earlier, gain) >= smallest and gain >= thresholds.REPEATED_SHARE * earlier else 0

@@ -40,7 +40,7 @@ class Rule(Struct, Generic[Scope], frozen=True):
 RULES: list[Rule[Any]] = [
     # Whatever the host's curve shows, it is not what was asked for.
     Rule("gpu_unused", CellEvidence, "inconclusive", lambda e: e.missed_its_gpu),
-    # Our collections hide garbage. With its usual settings Python collects it in the end, but perhaps too late.
+    # Our collections hide garbage. With its usual settings, Python collects it, but perhaps too late.
     Rule(
         "garbage_piles_up",
         ProgramEvidence,
@@ -52,8 +52,8 @@ RULES: list[Rule[Any]] = [
         "garbage_waits",
         ProgramEvidence,
         "inconclusive",
-        lambda e: e.garbage_piles_up and e.plain,
-        ProgramEvidence.in_plain_python,
+        lambda e: e.garbage_piles_up,
+        ProgramEvidence.between_collections,
     ),
     # A clean verdict speaks for the whole program.
     Rule(

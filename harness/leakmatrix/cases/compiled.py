@@ -14,54 +14,62 @@ COMPILERS = re.compile(
     r"\w*jit|jitclass|register_jitable|overload(_method|_attribute)?|\w*vectorize|kernel|stencil|cfunc"
     r"|script|script_method|trace|trace_module|compile|function|[vp]map|shard_map|scan|(fori|while)_loop"
 )
+WRAPPERS = re.compile(r"partial|\w*grad|checkpoint")
 
 
 def compiled_functions(tree: ast.Module) -> set[Function]:
     """Those that are decorated with a compiler or handed to one, and all that they call in turn."""
     nodes = list(ast.walk(tree))
-    definitions: dict[str, list[ast.AST]] = defaultdict(list)
-    aliases: set[str] = set()
-
-    def is_compiler(node: ast.AST) -> bool:
-        """Also with its options, as in `njit(cache=True)` and `partial(jit, static_argnums=0)`."""
-        if isinstance(node, ast.Call):
-            is_partial = last_name(node) == "partial" and any(map(is_compiler, node.args[:1]))
-            only_has_options = not any(last_name(part) in definitions for part in node.args)
-            return is_partial or (only_has_options and is_compiler(node.func))
-        return last_name(node) in aliases or bool(COMPILERS.fullmatch(last_name(node)))
-
-    for node in nodes:
-        if isinstance(node, Function | ast.ClassDef):
-            definitions[node.name].append(node)
-        elif isinstance(node, ast.alias) and node.asname and COMPILERS.fullmatch(node.name):
-            aliases.add(node.asname)
-    for node in nodes:
-        match node:
-            case ast.Assign(targets=[target], value=value) if is_compiler(value):
-                aliases.add(last_name(target))
-            # An instance, or another name for a function.
-            case ast.Assign(targets=[target], value=ast.Call() | ast.Name() | ast.Lambda() as value):
-                own = _handed_over([value], definitions)
-                definitions[last_name(target)] += [each for each in own if _stands_for(value, each)]
-
+    names = _Names(nodes)
     pending: list[ast.AST] = []
     for node in nodes:
-        if isinstance(node, Function | ast.ClassDef) and any(map(is_compiler, node.decorator_list)):
+        if isinstance(node, Function | ast.ClassDef) and any(map(names.is_compiler, node.decorator_list)):
             pending.append(node)
-        elif isinstance(node, ast.Call) and is_compiler(node.func):
-            pending += _handed_over([*node.args, *(each.value for each in node.keywords)], definitions)
+        elif isinstance(node, ast.Call) and names.is_compiler(node.func):
+            pending += _handed_over([*node.args, *(each.value for each in node.keywords)], names.definitions)
     found: set[ast.AST] = set()
     for node in pending:
         if node not in found:
             found.add(node)
-            pending += _used_by(node, definitions)
+            pending += _used_by(node, names.definitions)
     return {node for node in found if isinstance(node, Function)}
 
 
+class _Names:
+    """What the script's names stand for: its own functions and classes, or compilers."""
+
+    def __init__(self, nodes: list[ast.AST]) -> None:
+        self.definitions: dict[str, list[ast.AST]] = defaultdict(list)
+        self._aliases: set[str] = set()
+        for node in nodes:
+            if isinstance(node, Function | ast.ClassDef):
+                self.definitions[node.name].append(node)
+            elif isinstance(node, ast.alias) and node.asname and COMPILERS.fullmatch(node.name):
+                self._aliases.add(node.asname)
+        for node in nodes:
+            match node:
+                case ast.Assign(targets=[ast.Name(id=name)], value=value) if self.is_compiler(value):
+                    self._aliases.add(name)
+                # An instance, or another name for a function.
+                case ast.Assign(targets=[target], value=ast.Call() | ast.Name() | ast.Lambda() as value):
+                    own = dict.fromkeys(_handed_over([value], self.definitions))
+                    self.definitions[last_name(target)] += [each for each in own if _stands_for(value, each)]
+
+    def is_compiler(self, node: ast.AST) -> bool:
+        """Also with its options, as in `njit(cache=True)` and `partial(jit, static_argnums=0)`."""
+        if isinstance(node, ast.Call):
+            is_partial = last_name(node) == "partial" and any(map(self.is_compiler, node.args[:1]))
+            only_has_options = not any(isinstance(part, ast.Name | ast.Lambda) for part in node.args)
+            return is_partial or (only_has_options and self.is_compiler(node.func))
+        return last_name(node) in self._aliases or bool(COMPILERS.fullmatch(last_name(node)))
+
+
 def _stands_for(value: ast.expr, definition: ast.AST) -> bool:
-    """What one of the script's functions returns is not that function."""
-    is_result = isinstance(value, ast.Call) and last_name(value) == getattr(definition, "name", "")
-    return isinstance(definition, ast.ClassDef) or not is_result
+    """What a call returns is none of the functions in it, unless it is an instance or a wrapper."""
+    if not isinstance(value, ast.Call) or WRAPPERS.fullmatch(last_name(value)):
+        return True
+    called = {last_name(part) for part in ast.walk(value) if isinstance(part, ast.Call)}
+    return isinstance(definition, ast.ClassDef) and definition.name in called
 
 
 def _handed_over(arguments: Iterable[ast.expr], definitions: dict[str, list[ast.AST]]) -> list[ast.AST]:

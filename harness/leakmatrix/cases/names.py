@@ -1,4 +1,4 @@
-"""Follows a script's functions by name alone. Any mention counts as a call, as `Thread(target=work)` is one."""
+"""Follows a script's functions by name alone. Any mention is a call, as in `Thread(target=work)`."""
 
 import ast
 from collections import defaultdict

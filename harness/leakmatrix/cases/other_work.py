@@ -50,7 +50,7 @@ def find_other_work(tree: ast.Module, functions: Functions) -> list[OtherWork]:
 def _outside_loops(
     scope: ast.Module | Function, functions: Functions, visited: set[Function]
 ) -> Iterator[tuple[ast.stmt, ast.AST]]:
-    pending: list[ast.AST] = list(scope.body)[::-1]
+    pending: list[ast.AST] = [*reversed(scope.body)]
     while pending:
         node = pending.pop()
         if isinstance(node, ast.stmt):

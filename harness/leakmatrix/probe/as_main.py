@@ -37,7 +37,7 @@ def become_script(job: Dict[str, Any]) -> Dict[str, Any]:
 
 
 def _share_source(spawn: Any, launcher: str, address: str) -> None:
-    """Children started by `spawn` or `forkserver` load the main script again, and must get the one that runs."""
+    """Children started by `spawn` or `forkserver` load the script again, and must get the one that runs."""
     import tempfile
 
     stand_in = tempfile.TemporaryFile("w")  # noqa: SIM115

@@ -36,7 +36,7 @@ class Connection:
 
 
 class Listener:
-    """Its address is no file, so it is found from any folder and under any user, and leaves nothing behind."""
+    """Its address is no file, so it is found from any folder, and leaves nothing behind."""
 
     def __init__(self) -> None:
         self.address = "leakmatrix-" + os.urandom(8).hex()

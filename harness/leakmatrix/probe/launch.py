@@ -29,13 +29,14 @@ def _import_copy(name: str, scope: Any = None, _: Any = None, names: Any = (), l
     return copy
 
 
+_builtins = dict(vars(builtins), __import__=_import_copy)
+
+
 class _IsolatingLoader(importlib.machinery.SourceFileLoader):
     """Gives the probe its own copies of the built-ins and of modules, which a script's mocks do not reach."""
 
-    _builtins = dict(vars(builtins), __import__=_import_copy)
-
     def exec_module(self, module: types.ModuleType) -> None:
-        vars(module)["__builtins__"] = self._builtins
+        vars(module)["__builtins__"] = _builtins
         super().exec_module(module)
 
 

@@ -60,7 +60,7 @@ class Sampler:
         return self._schedule.gap(step, live, self.loop_seconds, cost)
 
     def take_reading(self, place: str, step: float) -> None:
-        """One that is no part of the curve. At its exit, Python collects garbage whatever the script has set."""
+        """One that is no part of the curve. At exit, Python collects whatever the script has set."""
         self._send({"event": "reading", "place": place}, step, collector_is_on() or place == "exit", False)
 
     def roughly_live(self) -> int:

@@ -14,10 +14,15 @@ from leakmatrix.output.html.forecasts import draw_forecasts
 from leakmatrix.output.html.plot import Chart, Line, Scale
 from leakmatrix.output.wording.axis import Axis
 from leakmatrix.output.wording.reasons import COUNT_NAMES
-from leakmatrix.store.curves import Curve, Series
+from leakmatrix.store.curves import Curve, Series, is_known
 from leakmatrix.units import format_bytes
 
 SOURCE_NOTES = {"gpu_process": ", per process", "gpu_device": ", device-wide"}
+ONLY_WHERE_JUDGED: dict[Source, str] = {
+    "heap_size": "Heap with fragmentation",
+    "shared_memory": "Shared memory",
+    "peak_memory": "Peak memory",
+}
 ENDINGS = {
     "memory_limit": "out of memory",
     "timeout": "timed out",
@@ -42,8 +47,12 @@ def _labelled(found: Signal | None) -> tuple[Series, str] | None:
 
 
 def _host(source: Source, _: JudgedCell, curve: Curve) -> tuple[Series, str] | None:
-    is_known = source == "anonymous_memory" or not np.isnan(curve.malloc_bytes).all()
-    return _labelled(signal(curve, source)) if is_known else None
+    columns = {
+        "anonymous_memory": curve.anon_bytes,
+        "shared_memory": curve.shared_bytes,
+        "peak_memory": curve.peak_bytes,
+    }
+    return _labelled(signal(curve, source)) if is_known(columns.get(source, curve.malloc_bytes)) else None
 
 
 def _allocator(cell: JudgedCell, curve: Curve) -> tuple[Series, str] | None:
@@ -73,8 +82,11 @@ def _quantities(cells: list[JudgedCell]) -> list[_Quantity]:
         on_host("Live heap", "live_bytes", SMALLEST_LIVE_AXIS),
         on_host("Host memory", "anonymous_memory", SMALLEST_RESIDENT_AXIS),
     ]
-    if any(host.source == "heap_size" for host in hosts):
-        quantities.append(on_host("Heap with fragmentation", "heap_size", SMALLEST_RESIDENT_AXIS))
+    quantities += [
+        on_host(name, source, SMALLEST_RESIDENT_AXIS)
+        for source, name in ONLY_WHERE_JUDGED.items()
+        if any(host.source == source for host in hosts)
+    ]
     quantities += [
         _Quantity(name, partial(_count, kind), SMALLEST_COUNT_AXIS, True, "{:,.0f}".format)
         for kind, name in COUNT_NAMES.items()

@@ -25,8 +25,9 @@ from leakmatrix.output.wording.caveats import describe_host, find_caveats
 from leakmatrix.output.wording.commands import commands_for
 from leakmatrix.output.wording.explanations import account, why_unexplained
 from leakmatrix.output.wording.objections import Check, check_objections
+from leakmatrix.output.wording.program import breakdown
 from leakmatrix.output.wording.reasons import describe_cell
-from leakmatrix.units import count, few, format_interval, format_limit
+from leakmatrix.units import count, few, format_bytes, format_interval, format_limit
 
 LONGEST_DESCRIPTION = 3000
 
@@ -81,6 +82,8 @@ def render_page(run: JudgedRun, newest: str | None = None, variant: str | None =
         interval=format_interval,
         limit=format_limit,
         counted=count,
+        bytes=format_bytes,
+        breakdown=breakdown,
         few=few,
         outcome=grid.outcome,
         growth=grid.growth,

@@ -137,6 +137,10 @@ def _allocator(cell: JudgedCell) -> Check:
         return Check(question, "No", text)
     if judgement.source == "gpu_allocator":
         return Check(question, "No", "The rate is of GPU memory in use, not of the framework's pool.")
+    if judgement.source == "shared_memory":
+        return Check(question, "No", "The rate is of shared memory and files, which no allocator holds.")
+    if judgement.source == "peak_memory":
+        return Check(question, "No", "The memory is given back after each step, but each step needs more.")
     if "fragmentation" in judgement.kinds:
         text = "Fragmentation of malloc's heap, between things that are kept, is part of the rate."
         return Check(question, "Yes" if judgement.kinds == ["fragmentation"] else "Partly", text)

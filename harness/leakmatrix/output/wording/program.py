@@ -40,10 +40,6 @@ def breakdown(accounts: Accounts) -> list[tuple[str, float]]:
     return [*shown, ("Held at the end", sum(sizes.values()))]
 
 
-def uncapitalised(sentence: str) -> str:
-    return sentence[:1].lower() + sentence[1:]
-
-
 def threshold_call(e: ProgramEvidence) -> str:
     thresholds = e.gc_thresholds or []
     return f"gc.set_threshold({', '.join(map(str, thresholds[:1] if thresholds[:1] == [0] else thresholds))})"
@@ -77,16 +73,18 @@ def _collector_off(e: ProgramEvidence) -> str:
 
 
 def _freed(freed: Freed) -> str:
+    peak, resident, size = map(format_bytes, (freed.peak, freed.resident, freed.size))
     sizes = (
-        f"In plain Python the process peaks at {format_bytes(freed.peak)} and ends at "
-        f"{format_bytes(freed.resident)}, of which {format_bytes(freed.size)} is freed memory that malloc keeps."
+        f"In plain Python the process peaks at {peak} and ends at {resident}, "
+        f"of which {size} is freed memory that malloc keeps."
     )
     if freed.cure:
         return f"{sizes} With {name_remedy(freed.cure)} it ended at {format_bytes(freed.cure.resident)}."
     if freed.helps(freed.trimmed):
         trimmed = format_bytes(freed.trimmed.resident)
         return f"{sizes} With calls of {name_remedy(freed.trimmed)} it ended at {trimmed}."
-    return f"{sizes} These were tried, and did not help: {listed(map(name_remedy, [*freed.attempts, freed.trimmed]))}."
+    tried = listed(map(name_remedy, [*freed.attempts, freed.trimmed]))
+    return f"{sizes} These were tried, and did not help: {tried}."
 
 
 def _coverage(coverage: Coverage, axis: Axis) -> str | None:

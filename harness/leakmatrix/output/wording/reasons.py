@@ -104,30 +104,29 @@ class Reasons(Struct, frozen=True):
 
     def garbage_piles_up(self, e: ProgramEvidence) -> str:
         return (
-            f"{self.of(e.plain)} That is garbage in reference cycles, which the collector leaves because "
-            f"the script calls {program.threshold_call(e)}. Remove that call, or call gc.collect() now and then."
+            f"{self.of(e.plain)} That is garbage in reference cycles, which the collector leaves because the "
+            f"script calls {program.threshold_call(e)}. Remove that call, or call gc.collect() now and then."
         )
 
     def garbage_waits(self, e: ProgramEvidence) -> str:
         assert e.garbage is not None
+        rate, size = format_bytes(e.garbage.rate), format_bytes(e.garbage.size)
         why = (
-            f"The script calls {program.threshold_call(e)}, which puts collections off"
+            f"The script calls {program.threshold_call(e)}, which puts collections off."
             if e.gc_thresholds
-            else "With its usual settings, Python collects by the number of new objects and not by their size, "
-            "and leaves old ones until they have grown by a quarter"
+            else "With its usual settings, Python leaves old objects alone until a quarter more have come."
         )
         return (
-            f"In plain Python, garbage in reference cycles adds {format_bytes(e.garbage.rate)} a {self.axis.unit}, "
-            f"and none was collected in this run. {why}. It may run out of memory first. "
-            "Calling gc.collect() now and then stops it: with that, "
-            f"{program.uncapitalised(self.of(e.basis))}"
+            f"In plain Python, garbage in reference cycles adds {rate} a {self.axis.unit}. It reached "
+            f"{size}, and was {'collected only once' if e.garbage.collections else 'never collected'}. {why} "
+            "Call gc.collect() now and then to stop it."
         )
 
     def kept_between_steps(self, e: ProgramEvidence) -> str:
         return (
-            f"Code between the steps keeps {format_bytes(e.kept_between or 0)} in each pass of the outer loop, "
-            "which makes too few to show whether that stops. Give that loop at least "
-            f"{thresholds.MORE_STEPS * 2} passes to settle it."
+            f"Code between the steps keeps {format_bytes(e.kept_between or 0)} in each pass of the outer "
+            f"loop, which makes too few to show whether that stops. Give it {2 * thresholds.MORE_STEPS} "
+            "passes to settle it."
         )
 
     def kept_after_steps(self, e: ProgramEvidence) -> str:
@@ -152,7 +151,8 @@ class Reasons(Struct, frozen=True):
     def freed_but_resident(self, e: ProgramEvidence) -> str:
         if e.is_settled:
             return self.of(e.basis)
-        return f"Resident memory grows as threads fill malloc's arenas, which are limited to 8 a core. {self.of(e.in_use)}"
+        arenas = "Resident memory grows as threads fill malloc's arenas, which are limited to 8 a core."
+        return f"{arenas} {self.of(e.in_use)}"
 
     def buffer_may_be_filling(self, e: BufferEvidence) -> str:
         return (
