@@ -193,7 +193,7 @@ RULES: list[Rule[Any]] = [
     Rule("uneven", SeriesEvidence, "inconclusive", lambda e: True),
 ]
 # Claims that an open question cannot carry.
-UNDECIDED: dict[str, Any] = {"kinds": [], "surely_grows": False, "plateau": None, "exhaustion": None}
+UNDECIDED: dict[str, Any] = {"surely_grows": False, "plateau": None, "exhaustion": None}
 
 
 def decide(evidence: Evidence) -> Judgement:
@@ -204,5 +204,6 @@ def decide(evidence: Evidence) -> Judgement:
     fields: dict[str, Any] = asdict(figures) | {"evidence": evidence} | ({"rule": rule.name} if rule else {})
     if rule and rule.outcome != "subset":
         fields["verdict"] = grade(figures) if rule.outcome == "grows" else rule.outcome
-        fields |= UNDECIDED if rule.outcome == "inconclusive" else {}
+    if rule and rule.outcome == "inconclusive":
+        fields |= UNDECIDED | {"kinds": [kind for kind in figures.kinds if kind == "garbage"]}
     return Judgement(**fields)

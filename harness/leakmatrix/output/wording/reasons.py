@@ -114,7 +114,7 @@ class Reasons(Struct, frozen=True):
         why = (
             f"The script calls {program.threshold_call(e)}, which puts collections off."
             if e.gc_thresholds
-            else "With its usual settings, Python leaves old objects alone until a quarter more have come."
+            else "Python's usual thresholds count new objects, not bytes, and old ones are seldom looked at."
         )
         return (
             f"In plain Python, garbage in reference cycles adds {rate} a {self.axis.unit}. It reached "
