@@ -13,7 +13,9 @@ def main() -> None:
     atexit.register(_exit_at_once, statuses)  # Registered first, so it runs after the libraries' handlers.
     from leakmatrix.cli.app import app
     from leakmatrix.cli.exits import call_command
+    from leakmatrix.cli.streams import tolerate_closed_streams
 
+    tolerate_closed_streams()
     statuses.append(call_command(lambda: app(prog_name="leakmatrix", standalone_mode=False)))
     sys.exit(statuses[0])
 

@@ -9,6 +9,7 @@ from leakmatrix.cases.script import builtin_cases, load_case
 from leakmatrix.cli.exits import Exit, call_command
 from leakmatrix.cli.results import exit_status
 from leakmatrix.cli.run import run, run_matrix
+from leakmatrix.cli.streams import tolerate_closed_streams
 from leakmatrix.environments.families import SHORTHANDS
 from leakmatrix.spec import RunSpec
 
@@ -31,6 +32,7 @@ def run_sessions(targets: Sequence[str], options: Sequence[str]) -> dict[str, Ex
         name for name in builtin_cases() if Requirement(load_case(name).metadata.needs or "").name in packages
     ]
     statuses = {}
+    tolerate_closed_streams()
 
     def measure() -> Exit:
         arguments = [*(f"--on={target}" for target in targets), *options]
