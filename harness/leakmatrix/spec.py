@@ -32,7 +32,8 @@ else:
 Size = str | int
 Count = Annotated[int, Meta(ge=1)]
 Backend = Literal["auto", "local", "docker"]
-Gate = Literal["leak", "over-budget"]
+VerdictGate = Literal["leak", "inconclusive"]
+Gate = Literal[VerdictGate, "over-budget"]
 
 SMALLEST_MEMORY_LIMIT = 16 * MIB
 FUNCTION = re.compile(r"[^\s:/]+:\w+(\.\w+)*")
@@ -262,7 +263,7 @@ class JudgeSpec(BaseSpec, frozen=True, kw_only=True):
     machine_memory: Annotated[
         Size | None, Option("SIZE", "The memory that a leak would use up. By default this machine's.")
     ] = None
-    fail_on: Annotated[Literal["leak"] | None, Option(None, "Exit with status 1 on this verdict.")] = None
+    fail_on: Annotated[Sequence[VerdictGate], Option(None, "Exit with status 1 on this verdict.")] = ()
 
 
 @functools.cache

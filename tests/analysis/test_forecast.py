@@ -7,9 +7,14 @@ import sys
 import pandas
 import pytest
 
+from leakmatrix.analysis.cells import judge_cell
 from leakmatrix.cases.script import load_case
+from leakmatrix.cli.results import exit_status
 from leakmatrix.execution.variants import plan_variants
+from leakmatrix.output.wording.reasons import describe_cell
 from leakmatrix.spec import Spec
+from leakmatrix.store.folder import RunFolder
+from leakmatrix.store.reading import read_run
 from leakmatrix.units import GIB
 from support import IDLE, Page
 
@@ -185,6 +190,19 @@ def test_a_buffer_that_runs_out_of_memory_is_still_forecast(cli, loop, options):
     cell = forecast(cli, loop.replace("CAPACITY", "int(CAPACITY)"), *options)
     assert (cell["status"], cell["verdict"]) == ("memory_limit", "bounded"), cell["reason"]
     assert (cell["forecast_bytes"], cell["forecast"]["fits"]) == (pytest.approx(2e14, rel=0.02), False)
+
+
+def test_a_forecast_that_only_probably_fits_fails_the_gate(cli):
+    forecast(cli, RING + PUSH)
+    stored = read_run(RunFolder(cli.folder / "results/latest"))
+
+    def judged(budget):
+        return judge_cell(stored.cells[0], stored.manifest.thresholds, budget)
+
+    size, upper = judged(None).forecast.size, judged(None).forecast.interval[1]
+    close, ample = judged(round((size + upper) / 2)), judged(round(upper) + 1)
+    assert "probably fits" in describe_cell(close)
+    assert [exit_status([cell], ["over-budget"]) for cell in (close, ample)] == [1, 0]
 
 
 def test_the_gate_the_report_and_the_stored_run(cli):

@@ -63,6 +63,17 @@ def test_fail_on_leak_is_a_gate(cli):
     )
 
 
+def test_fail_on_inconclusive_is_a_gate_of_run_and_judge(cli):
+    gates = "--fail-on=leak", "--fail-on=inconclusive"
+    cli("run", cli.script(IDLE), *gates)
+    cli("run", cli.script(LEAKING + "    assert step < 3"), *gates, status=3)
+    cli("run", cli.script(LEAKING), "--steps=4", "--fail-on=leak")
+    cell = cli.cell("script.py", "--steps=4", *gates, status=1)
+    assert cell["verdict"] == "inconclusive"
+    cli("judge", cli.stored(cell, "trial-1.csv"), "--fail-on=leak")
+    cli("judge", cli.stored(cell, "trial-1.csv"), *reversed(gates), status=1)
+
+
 def test_cells_run_at_the_same_time(cli):
     meet = "import os, time\nopen('{}', 'w')\nwhile not os.path.exists('{}'): time.sleep(0.01)\nelse: pass"
     scripts = cli.script(meet.format("a", "b"), "a.py"), cli.script(meet.format("b", "a"), "b.py")

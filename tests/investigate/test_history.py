@@ -64,6 +64,13 @@ def test_a_leak_that_comes_goes_and_returns(isolated, index):
     assert "require sample!=1.1.*,!=1.2.0,!=1.2.1,<2.0.0" in isolated("report", "results/latest").stdout
 
 
+def test_an_inconclusive_release_is_a_gate_and_a_broken_one_is_not(isolated, index):
+    publish(index, {"1.0": CLEAN, "1.1": "import absent", "1.2": "def work(): raise SystemExit"})
+    history(isolated, "--fail-on=inconclusive", "--range=<1.2")
+    history(isolated, "--fail-on=leak")
+    assert history(isolated, "--fail-on=inconclusive", status=1)["cells"][-1]["verdict"] == "inconclusive"
+
+
 def test_a_release_that_is_only_slower_is_not_safe(isolated, index):
     leaky = KEEPS.format(1000)
     slow = f"from time import process_time as now\n{leaky}\n    end = now() + 0.01\n    while now() < end: 0"

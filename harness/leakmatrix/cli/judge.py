@@ -30,4 +30,5 @@ def judge(files: list[str], **flags: Any) -> Exit:
         for cell in judged.cells:
             show(f"{cell.id}: {cell.verdict}", VERDICT_STYLES[cell.verdict or ""])
             show(f"  {cell.reason}")
-    return Exit.GATE_HIT if any(cell.verdict == flags["fail_on"] for cell in judged.cells) else Exit.MEASURED
+    gates = flags["fail_on"] or ()
+    return Exit.GATE_HIT if any(cell.verdict in gates for cell in judged.cells) else Exit.MEASURED

@@ -21,7 +21,7 @@ from leakmatrix.store.folder import RunFolder
 from leakmatrix.store.records import Cell
 from leakmatrix.units import count
 
-# A run this small gets each cell's reason too, as does a cell that is over budget.
+# A run this small gets each cell's reason too, as does a cell that may be over budget.
 MOST_CELLS_EXPLAINED = 4
 MOST_DAMAGE_NAMED = 10
 FIRST_COLUMN_WIDTH, TARGET_COLUMN_WIDTH = 32, 24
@@ -40,8 +40,7 @@ def show_results(run: JudgedRun, folder: RunFolder, *, as_json: bool) -> None:
             _show_grid(grid, targets[first : first + per_table])
         is_small = sum(cell.stored.record.applies for cell in run.cells) <= MOST_CELLS_EXPLAINED
         for cell in run.cells:
-            is_over_budget = cell.forecast is not None and cell.forecast.fits is False
-            if (is_small or is_over_budget or cell.may_be_capped) and not _is_problem(cell):
+            if (is_small or _may_not_fit(cell) or cell.may_be_capped) and not _is_problem(cell):
                 show(f"{_name(cell.stored.record)}: {describe_cell(cell)}")
         _show_holders(run.cells, in_full=is_small)
         for change in run.changes:
@@ -143,14 +142,27 @@ def _show_problems(run: JudgedRun, folder: RunFolder) -> None:
             say(f"  Log: {folder.log(first.id, trial.number)}", "dim")
 
 
+def _may_not_fit(cell: JudgedCell) -> bool:
+    return cell.forecast is not None and (cell.forecast.fits is False or cell.forecast.is_close)
+
+
+def _hits_a_gate(cell: JudgedCell, gates: Collection[Gate]) -> bool:
+    findings: dict[Gate, bool] = {
+        "leak": cell.leaks,
+        # A crash has a status of its own.
+        "inconclusive": cell.is_comparable and not cell.has_answer,
+        "over-budget": _may_not_fit(cell),
+    }
+    return any(findings[gate] for gate in gates)
+
+
 def exit_status(cells: Sequence[JudgedCell], gates: Collection[Gate]) -> Exit:
-    if "leak" in gates and any(cell.leaks for cell in cells):
+    if any(_hits_a_gate(cell, gates) for cell in cells):
         return Exit.GATE_HIT
     if "over-budget" in gates:
         capped = [cell for cell in cells if cell.stored.record.capacity and cell.stored.record.applies]
-        fits = {cell.forecast and cell.forecast.fits for cell in capped}
-        if fits - {True} or not all(cell.has_answer for cell in capped):
-            return Exit.GATE_HIT if False in fits else Exit.NOT_MEASURED
+        if not all(cell.has_answer and cell.forecast and cell.forecast.fits for cell in capped):
+            return Exit.NOT_MEASURED
     # A case that does not apply to a target is no failure, unless nothing applied at all.
     tried = [cell for cell in cells if cell.stored.record.applies]
     if not tried or any(
@@ -163,8 +175,10 @@ def exit_status(cells: Sequence[JudgedCell], gates: Collection[Gate]) -> Exit:
 
 def history_status(run: JudgedRun, gates: Collection[Gate]) -> Exit:
     """Releases that give no answer are to be expected, as long as some do."""
+    if any(_hits_a_gate(cell, gates) for cell in run.cells):
+        return Exit.GATE_HIT
     status = exit_status([cell for cell in run.cells if cell.has_answer], gates)
     is_whole = (
         run.manifest.history and run.manifest.history.is_finished and all(t.answers for t in run.timelines)
     )
-    return status if is_whole or status == Exit.GATE_HIT else Exit.NOT_MEASURED
+    return status if is_whole else Exit.NOT_MEASURED
