@@ -15,12 +15,15 @@ READER_IS_GONE = (errno.EPIPE, errno.ECONNRESET, errno.EIO)
 
 
 class _Output(io.FileIO):
+    has_failed = False
+
     def write(self, data: "ReadableBuffer", /) -> int:
         try:
             return super().write(data)
         except OSError as error:
-            # Results that a full disk loses are an error. Lost progress is not.
-            if self.fileno() == STDOUT and error.errno not in READER_IS_GONE:
+            # Results that a full disk loses are an error, once. Lost progress is not.
+            if self.fileno() == STDOUT and error.errno not in READER_IS_GONE and not self.has_failed:
+                self.has_failed = True
                 raise
             return memoryview(data).nbytes
 
