@@ -1,5 +1,7 @@
 """Names and credentials stay out of what gets published."""
 
+import getpass
+import re
 import socket
 import subprocess
 import sys
@@ -107,6 +109,105 @@ def test_text(text, public):
 
 
 @pytest.mark.parametrize(
+    "before",
+    [
+        "-I",
+        "gcc -isystem",
+        "-Wl,-rpath,",
+        "file://",
+        "a:",
+        r"line\n",
+        "\x1b[1;31m",
+        "%20",
+        "wait...",
+        "../..",
+        "2>",
+    ],
+)
+@pytest.mark.parametrize("home", ["/home/eve", "/Users/eve", "/srv/dana", "/root", r"C:\\Users\\eve"])
+def test_a_home_folder_that_is_glued_to_text(before, home):
+    public = redactor().text(f"{before}{home}/x")
+    assert (public[-3:], re.findall("eve|dana|srv|root", public)) == ("~/x", [])
+
+
+@pytest.mark.parametrize(
+    ("text", "public"),
+    [
+        (r"\/home\/eve\/x %2Fhome%2Feve%2Fx c:\users\eve\x ~eve/x", r"~\/x ~%2Fx ~\x ~/x"),
+        ("/home/users/eve/x /home2/eve/x /home/j\udcfcrgen/x", "~/x ~/x ~/x"),
+        ("/nfs/home/eve/x in/home/eve/x", "/nfs/home/USER/x in/home/USER/x"),
+        ("in/srv/dana/x /SRV/Dana/x", "in~/x ~/x"),
+        ("Dana DANA GPU07 DanaRuns myDana dana2 -udana", "USER USER HOST USERRuns myUSER USER2 -uUSER"),
+        ("\x1b[31mdana", "\x1b[31mUSER"),
+    ],
+)
+def test_other_spellings(text, public):
+    assert redactor().text(text) == public
+
+
+def test_a_short_name_leaves_a_lock_as_it_is():
+    lock = "a==1 --hash=sha256:ada9abba3"
+    assert Redactor([{"users": ["sha", "ada", "abba"]}], [], []).text(lock) == lock
+
+
+RANDOM = "Zq7x" * 9
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "https://hooks.slack.com/services/T0AAAAAAA/B0AAAAAAA/{}",
+        "Max retries exceeded with url: /services/T0AAAAAAA/B0AAAAAAA/{} (Caused by",
+        r"https:\/\/hooks.slack.com\/triggers\/{}",
+        "https://discord.com/api/webhooks/123456789012345678/a-b_{}",
+        "https://a.webhook.office.com/webhookb2/1-2@3-4/IncomingWebhook/{}/5",
+        "https://chat.googleapis.com/v1/spaces/A/messages?key={0}&token={0}",
+        "https://api.telegram.org/bot123456789:AA{}/sendMessage",
+        "https://chat.example/hooks/{}",
+        "https://open.feishu.cn/open-apis/bot/v2/hook/{}",
+        "https://hc-ping.com/{}",
+        "ALERT_WEBHOOK_URL=https://a.example/{}",
+        "Cookie: a=1; session={}",
+        "curl -u me:{} a.example",
+        "AccountName=a;AccountKey=a/b{}==;",
+        "MYSQL_PWD={}",
+        "credentials=/{}",
+        *(
+            f"{prefix}{{}}"
+            for prefix in [
+                "-tghp_",
+                r"a\nhf_",
+                "%20sk-",
+                "npm_",
+                "sk_live_",
+                "glrt-",
+                "xapp-1-",
+                "ya29.",
+                "dapi",
+                "gsk_",
+                "hvs.",
+            ]
+        ),
+    ],
+)
+def test_webhooks_and_tokens(form):
+    text = form.format(RANDOM)
+    assert "Zq7x" not in redactor().text(text) + redactor().code(f"send(r'{text}')")
+
+
+def test_a_folder_is_no_password(cli):
+    data = cli.script("200", "data/steps.txt")
+    cli.variables |= dict.fromkeys(["PWD", "OLD_PWD", "APP_CREDENTIALS"], str(cli.folder))
+    source = f"import os\nPWD = '{cli.folder}'\nprint('PWD=' + os.getenv('PWD', '{cli.folder}'))\n"
+    cell = cli.cell(cli.script(f"{source}open('{cli.folder / data}')\n{LEAKING}"))
+    assert cli.stored(cell, "trial-1.log").read_text() == f"PWD={cli.folder}\n"
+    cli("issue", "results/latest", "--out=bundle", f"--keep={getpass.getuser()}")
+    shown = subprocess.run([sys.executable, "repro.py"], cwd=cli.folder / "bundle", capture_output=True)
+    assert b"step 200:" in shown.stdout
+    assert "REDACTED" not in (cli.folder / "bundle/repro.py").read_text()
+
+
+@pytest.mark.parametrize(
     "line",
     [
         'os.environ.setdefault("HF_TOKEN", "{}")',
@@ -132,6 +233,11 @@ def test_a_secret_in_code(line):
         'kinds = {"token": "word", "secret": "none"}',
         'sort(rows, key="layer_10_weights")',
         'columns = ["token", "frequency"]',
+        'print("password=" + typed + "!", "token: ", token, "!")',
+        'open("templates/home/index.html"), open("/var/lib/root/x")',
+        'get("https://a.example/home/news"), get("https://a.example/docs/hooks/usage")',
+        'load("torch/utils/hooks/forward_pre_hooks.py")',
+        'npm_install_all_the_packages_v2 = "task-with-a-rather-long-name"',
     ],
 )
 def test_what_only_looks_like_one(line):

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from leakmatrix.store.secrets import HIDDEN, LIKELY, SURE
+from leakmatrix.output.redaction.literals import text_spans
+from leakmatrix.output.redaction.tokens import TOKENS, WEBHOOKS
+from leakmatrix.store.secrets import HIDDEN, LIKELY, PATH, SURE
 
 # These name a secret only where its value looks random.
 POSSIBLE = r"key|auth|[_-]pat"
@@ -15,10 +17,11 @@ ANYWHERE = (
     r"://(?P<secret>[^/\s'\"]{1,500}|[^/\s'\":]{1,100}:(?!\d+/)[^\s'\"]{1,400})@(?![^\s'\"/]*@)",
     r"(?i)[?&](?:key|sig|auth|[\w-]{0,30}(?:signature|token|secret|password|key))=(?P<secret>[^&\s'\"]+)",
     r"(?i)\b(?:bearer|authorization['\"]?[:=] ?['\"]?(?:basic|token)) +(?P<secret>[\w.~+/=-]{12,})",
-    r"(?<![\w-])(?P<secret>gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|hf_[A-Za-z0-9]{20,}"
-    r"|sk-[\w-]{20,}|pypi-[\w-]{20,}|xox[a-z]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}"
-    r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?P<secret>(?:[\w+/=\s:,]|\\n|-(?!-))+)",
+    r"(?i)\bcookie['\"]?: ?['\"]?(?P<secret>[\w.-]{1,60}=[^\n'\"\\]{8,})",
+    r"\bcurl [^\n]{0,300}?(?<= )(?:-u|--user)[ =]?[^\s:'\"]{1,100}:(?P<secret>[^\s'\"]+)",
+    *WEBHOOKS,
+    *TOKENS,
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?P<secret>(?:[\w+/=\s:,]|\\n|-(?!-))+)",
 )
 AFTER_A_NAME = (
     rf"(?i){NAME}(?:['\"]\]?)?(?:: str)? {{0,20}}[:=] {{0,20}}(?:\(\s{{0,80}})?{QUOTED}",
@@ -40,24 +43,30 @@ def _patterns(text: str, is_code: bool) -> Iterator[re.Pattern[str]]:
     return map(re.compile, ANYWHERE + named)
 
 
-def _is_secret(match: re.Match[str]) -> bool:
+def _is_secret(match: re.Match[str], is_code: bool) -> bool:
+    # In `"password=" + typed + "!"`, what stands between two quotes is code.
+    if is_code and not any(match.start("secret") in span for span in text_spans(match.string)):
+        return False
     groups = match.groupdict()
     if groups.get("possible"):
         return bool(RANDOM.fullmatch(match["secret"]))
-    return not (groups.get("likely") and ORDINARY.fullmatch(match["secret"]))
+    return not (groups.get("likely") and any(form.fullmatch(match["secret"]) for form in (ORDINARY, PATH)))
 
 
 def find_secrets(text: str, *, is_code: bool) -> Iterator[str]:
     for pattern in _patterns(text, is_code):
-        for match in filter(_is_secret, pattern.finditer(text)):
-            yield match["secret"].split(":", 1)[-1] if match[0].startswith("://") else match["secret"]
+        for match in pattern.finditer(text):
+            if _is_secret(match, is_code):
+                yield match["secret"].split(":", 1)[-1] if match[0].startswith("://") else match["secret"]
 
 
 def without_secrets(text: str, *, is_code: bool) -> str:
     def hide(match: re.Match[str]) -> str:
+        if not _is_secret(match, is_code):
+            return match[0]
         first, last = match.span("secret")
         # Lines keep their numbers.
-        stand_in = HIDDEN + "\n" * match["secret"].count("\n") if _is_secret(match) else match["secret"]
+        stand_in = HIDDEN + "\n" * match["secret"].count("\n")
         return text[match.start() : first] + stand_in + text[last : match.end()]
 
     for pattern in _patterns(text, is_code):

@@ -1,37 +1,28 @@
 """Replaces home folders, names and credentials in text and in code."""
 
 import contextlib
-import io
 import itertools
 import re
-import tokenize
 from collections.abc import Callable, Collection, Iterable
 from functools import cache, cached_property
 
 from leakmatrix.cases.script import builtin_cases
+from leakmatrix.output.redaction import homes, names
 from leakmatrix.output.redaction.credentials import find_secrets, without_secrets
+from leakmatrix.output.redaction.literals import text_spans
 from leakmatrix.store.records import PrivateNames
 from leakmatrix.store.secrets import HIDDEN, SHORTEST_SECRET, own_secrets
 
-HOME = re.compile(
-    r"(?:(?<![\w.~])(?:/mnt/[a-z]|/var|/export)?/(?:home|Users)/|\b[A-Za-z]:[\\/]{1,2}Users[\\/]{1,2})"
-    r"(\w[\w@-]*(?:\.[\w@-]+)*(?:(?: [A-Z][\w.-]*){1,2}(?=[\\/]))?)"
-)
 # TensorFlow logs this when it finds no driver.
 LOGGED_HOST = re.compile(r"(?:\bhostname: |for host: |on this host \()(\w[\w.-]*\w)")
 # They point at nobody, and are ordinary words in scripts.
 COMMON_NAMES = """
 admin app container cpu cuda data debian default dev docker fedora gpu guest home host jovyan
-linux local localhost main master model nobody node none python root runner server shared test train ubuntu
-user worker"""
+linux local localhost main master model nobody node none public python root runner server shared test train
+ubuntu user users worker"""
 COMMON = frozenset(COMMON_NAMES.split())
 SHORTEST_NAME = 3
 MOST_LEARNT = 500
-TEXT_TOKENS = ("STRING", "COMMENT", "FSTRING_MIDDLE", "TSTRING_MIDDLE")
-
-
-def _any_of(words: Iterable[str]) -> str:
-    return "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"
 
 
 @cache
@@ -44,11 +35,11 @@ def _public_lines() -> set[str]:
 class Redactor:
     """What `learn` finds in one place is hidden in every other, so all learning comes first."""
 
-    def __init__(self, names: Iterable[PrivateNames], secrets: Iterable[str], kept: Collection[str]) -> None:
+    def __init__(self, known: Iterable[PrivateNames], secrets: Iterable[str], kept: Collection[str]) -> None:
         self._kept = COMMON | set(map(str.lower, kept))
         self._names: dict[str, str] = {}
         self._homes, self._secrets = {"/root"}, {*own_secrets(), *secrets}
-        for found in names:
+        for found in known:
             self._homes.update(found.get("homes", []))
             self._add(found.get("users", []), found.get("hosts", []))
         self.text: Callable[[str], str] = cache(self._text)
@@ -65,10 +56,10 @@ class Redactor:
                 and name.lower() not in self._kept
                 and len(self._names) < MOST_LEARNT
             ):
-                self._names.setdefault(name, stand_in)
+                self._names = dict.fromkeys(map(str.lower, names.spellings(name)), stand_in) | self._names
 
     def learn(self, text: str, *, is_code: bool = False) -> None:
-        self._add(HOME.findall(text), LOGGED_HOST.findall(text))
+        self._add(homes.users_of_homes(text), LOGGED_HOST.findall(text))
         # A secret without a digit may be a mere word, which it would be wrong to hide everywhere.
         found = (
             secret
@@ -79,37 +70,25 @@ class Redactor:
 
     @cached_property
     def _patterns(self) -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
-        # A name's edge is anything but a letter or a digit, so that alice_runs counts. So is \\n or %2F.
-        edge = r"(?:(?<![^\W_])|(?<=\\[nt])|(?<=%[0-9A-F]{2}))"
-        return (
-            re.compile(_any_of(self._secrets)),
-            re.compile(rf"(?<![\w.~])(?:{_any_of(self._homes)})(?![\w-])|{HOME.pattern}"),
-            re.compile(rf"{edge}(?:{_any_of(self._names)})(?![^\W_])"),
-        )
+        secrets = re.compile(names.any_of(self._secrets))
+        return secrets, homes.pattern_of(self._homes), names.pattern_of(self._names)
 
-    def _without_known(self, text: str) -> str:
-        secrets, homes, names = self._patterns
-        return names.sub(lambda match: self._names[match[0]], homes.sub("~", secrets.sub(HIDDEN, text)))
-
-    def _text(self, text: str) -> str:
-        return self._without_known(without_secrets(text, is_code=False))
+    def _text(self, text: str, *, is_code: bool = False) -> str:
+        secrets, known_homes, known_names = self._patterns
+        text = secrets.sub(HIDDEN, without_secrets(text, is_code=False))
+        text = homes.without_homes(text, known_homes, is_code=is_code)
+        return known_names.sub(lambda match: self._names.get(match[0].lower(), "USER"), text)
 
     def _code(self, source: str) -> str:
         """Only strings and comments change, and lines keep their numbers. Built-in cases are public."""
         original, source = source, without_secrets(source, is_code=True)
         if self._text(source) == original:
             return original
-        starts = [0, *itertools.accumulate(len(line) + 1 for line in source.split("\n"))]
         pieces, done = [], 0
-        try:
-            for token in tokenize.generate_tokens(io.StringIO(source).readline):
-                if tokenize.tok_name[token.type] in TEXT_TOKENS:
-                    first, last = (starts[row - 1] + column for row, column in (token.start, token.end))
-                    pieces += [source[done:first], self._literal(source[first:last])]
-                    done = last
-            hidden = "".join([*pieces, source[done:]])
-        except (tokenize.TokenError, SyntaxError, ValueError):
-            hidden = self._text(source)
+        for span in text_spans(source):
+            pieces += [source[done : span.start], self._literal(source[span.start : span.stop])]
+            done = span.stop
+        hidden = "".join([*pieces, source[done:]])
         with contextlib.suppress(ValueError):
             lines = zip(original.split("\n"), hidden.split("\n"), strict=True)
             hidden = "\n".join(old if old != new and old in _public_lines() else new for old, new in lines)
@@ -117,9 +96,11 @@ class Redactor:
 
     def _literal(self, text: str) -> str:
         # Before Python 3.12, an f-string is one token, expressions and all.
-        is_formatted = "f" in re.split("['\"#]", text, maxsplit=1)[0].lower()
+        is_formatted = re.match("(?i)r?fr?['\"]", text)
         parts = re.split(r"(\{[^{}]*\})", text) if is_formatted else [text]
-        return "".join(part if index % 2 else self._text(part) for index, part in enumerate(parts))
+        return "".join(
+            part if index % 2 else self._text(part, is_code=True) for index, part in enumerate(parts)
+        )
 
     def names_in(self, text: str) -> list[str]:
         """Those that are left in a script, as its variables."""

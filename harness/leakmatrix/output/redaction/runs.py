@@ -2,32 +2,24 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Collection, Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
 from urllib.parse import unquote, urlsplit
 
-from msgspec import convert, to_builtins
 from msgspec.structs import replace
 
 from leakmatrix.analysis.runs import JudgedRun
 from leakmatrix.environments.index_settings import IndexSettings
 from leakmatrix.errors import InputError
+from leakmatrix.output.redaction.fields import with_changed_text
 from leakmatrix.output.redaction.redactor import Redactor
 from leakmatrix.store.files import content_hash
 from leakmatrix.store.private_names import own_names
-from leakmatrix.store.records import Cell, StoredCell, StoredRun, Worker
-from leakmatrix.store.secrets import HIDDEN, SECRET_VARIABLE, SHORTEST_SECRET
+from leakmatrix.store.records import StoredCell, StoredRun, Worker
+from leakmatrix.store.secrets import SHORTEST_SECRET
 
 LOG_TAIL_CHARACTERS = 6000
 # Read beyond what is shown, so that a secret is not cut in two before it is seen.
 MARGIN = 4000
-# Ours, and of a fixed form. Every other field counts as the user's text.
-FIXED_FIELDS = {
-    *("as_of", "backend", "device", "id", "lock_hash", "package", "packages", "platform", "python"),
-    *("release", "role", "source_hash", "started", "status", "unmeasured", "version"),
-}
-# Their keys are the user's too.
-TABLES = frozenset(("overrides", "environ", "variables"))
 
 
 def _index_secrets() -> Iterator[str]:
@@ -39,26 +31,6 @@ def _index_secrets() -> Iterator[str]:
             # Some indexes take a token as part of the path.
             parts = [part for part in address.path.split("/") if len(part) > 2 * SHORTEST_SECRET]
             yield from (part for part in (secret, unquote(secret), *parts) if len(part) >= SHORTEST_SECRET)
-
-
-def _changed(value: Any, change: Callable[[str], str], key: str = "") -> Any:
-    if key in FIXED_FIELDS:
-        return value
-    if key in TABLES:
-        pairs = {name: change(f"{name}={text}").partition("=")[2] for name, text in value.items()}
-        return {name: HIDDEN if SECRET_VARIABLE.fullmatch(name) else text for name, text in pairs.items()}
-    if isinstance(value, dict):
-        return {name: _changed(item, change, name) for name, item in value.items()}
-    if key == "arguments":
-        # A secret follows its option.
-        joined = [change(" ".join(pair)) for pair in itertools.pairwise(["", *value])]
-        return [
-            HIDDEN if both.endswith(f" {HIDDEN}") else change(word)
-            for word, both in zip(value, joined, strict=True)
-        ]
-    if isinstance(value, list):
-        return [_changed(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
 
 
 class PublicView:
@@ -74,8 +46,9 @@ class PublicView:
             texts.add(text)
             return text
 
+        with_changed_text([run.manifest, run.missing], note)
         for cell in run.cells:
-            _changed(to_builtins(cell.record), note)
+            with_changed_text([cell.record, cell.lock], note)
             texts.update(
                 part for log in cell.logs for part in (log[:MARGIN], log[-LOG_TAIL_CHARACTERS - MARGIN :])
             )
@@ -98,13 +71,13 @@ class PublicView:
     def cell(self, cell: StoredCell) -> StoredCell:
         """With only the ends of its logs, and only those of trials that did not end well."""
         text, old = self.redactor.text, cell.record
-        record = convert(_changed(to_builtins(old), text), Cell)
+        record = with_changed_text(old, text)
         names = old.case, old.variant, old.target
         record.case, record.variant, record.target = labels = tuple(map(self.label, names))
         if old.worker:
             number = self._hosts.setdefault(old.worker.host, len(self._hosts) + 1)
             record.worker = Worker(host=f"host {number}", address=None)
-        if labels != names:
+        if labels != names or record.id != old.id:
             record.id = content_hash(old.id)
         logs = [
             text(log[-LOG_TAIL_CHARACTERS - MARGIN :])[-LOG_TAIL_CHARACTERS:] if trial.status != "ok" else ""
@@ -131,5 +104,6 @@ class PublicView:
             replace(source, cells=[ids[name] for name in source.cells if name in ids])
             for source in run.manifest.sources
         ]
+        manifest = with_changed_text(replace(run.manifest, sources=sources), self.redactor.text)
         missing = list(map(self.redactor.text, run.missing))
-        return JudgedRun(replace(run.manifest, sources=sources), cells, crossed, missing)
+        return JudgedRun(manifest, cells, crossed, missing)
