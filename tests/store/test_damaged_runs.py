@@ -1,6 +1,7 @@
 """A damaged run renders what it has, and names what it lacks."""
 
 import json
+import os
 import random
 import shutil
 from pathlib import Path
@@ -32,6 +33,8 @@ OTHERS = ["trickle", "flat", "flat"]
         (f"{CELL}/script.py", None, ["leak", *OTHERS]),
         (f"{CELL}/script.py", "import numpy\n", ["leak", *OTHERS]),
         (f"{CELL}/trial-1.log", None, ["leak", *OTHERS]),
+        ("private-names.json", '{"users": ["al', ["leak", *OTHERS]),
+        ("private-names.json", "[]", ["leak", *OTHERS]),
         ("locks/65e30d4ebfa90116.txt", None, ["leak", *OTHERS]),
     ],
 )
@@ -117,3 +120,32 @@ def test_a_run_with_no_readable_cell_is_an_error(example):
     shutil.rmtree(example / "cells")
     with pytest.raises(InputError, match="No cell"):
         publish(RunFolder(example))
+
+
+def test_an_issue_and_a_copy_name_damaged_private_names(cli, example):
+    (example / "private-names.json").write_text("")
+    assert "private-names.json is damaged" in cli("report", example, "--out=copy").stderr
+    assert "private-names.json is damaged" in cli("issue", "copy").stderr
+
+
+def test_a_read_only_run_is_copied_and_filed_elsewhere(cli, example):
+    (example / CELL / "trial-1.log").chmod(0)
+    for path in (example, *example.rglob("*")):
+        path.chmod(path.stat().st_mode & 0o555)
+    if os.getuid() == 0:
+        # Without the capabilities by which root ignores permissions.
+        cli.program = ["setpriv", "--bounding-set=-all", "--inh-caps=-all", *cli.program]
+    assert "--out" in cli("report", example, status=2).stderr
+    summary = json.loads(cli("report", example, "--out=copy", "--json").stdout)
+    assert [cell["verdict"] for cell in summary["cells"]] == ["leak", *OTHERS]
+    assert ["trial-1.log" in text for text in summary["missing"]] == [True]
+    cli("issue", example, "--out=bundle")
+
+
+def test_a_command_that_fails_leaves_no_folder(cli, example):
+    before = sorted(cli.folder.iterdir())
+    cli("report", example, "absent", status=2)
+    cli("report", "absent", "--out=new/copy", status=2)
+    # The folder's name is as long as a name can be, so the zip's is too long.
+    assert "too long" in cli("issue", example, f"--out=new/{'x' * 255}", status=2).stderr
+    assert sorted(cli.folder.iterdir()) == before

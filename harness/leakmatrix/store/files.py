@@ -1,8 +1,10 @@
 """Content hashes, records as JSON, and writes that never leave half a file."""
 
+import contextlib
 import hashlib
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -38,6 +40,23 @@ def write_atomically(path: Path, text: str) -> None:
     except OSError as error:
         draft.unlink(missing_ok=True)
         raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+@contextlib.contextmanager
+def leaving_no_empty_folder(*folders: Path) -> Iterator[None]:
+    """Those of these and their parents that are made meanwhile are removed again, if they stay empty."""
+    new = {
+        path
+        for folder in map(Path.absolute, folders)
+        for path in (folder, *folder.parents)
+        if not path.exists()
+    }
+    try:
+        yield
+    finally:
+        for path in sorted(new, reverse=True):
+            with contextlib.suppress(OSError):
+                path.rmdir()
 
 
 def link_atomically(link: Path, sibling: Path) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import shutil
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from leakmatrix.errors import InputError, describe_os_error
-from leakmatrix.store.files import link_atomically, to_json, write_atomically
+from leakmatrix.store.files import leaving_no_empty_folder, link_atomically, to_json, write_atomically
 from leakmatrix.store.records import Cell, Manifest, PrivateNames, StoredCell
 
 RESULTS = Path("results")
@@ -29,26 +30,29 @@ class RunFolder:
     @contextlib.contextmanager
     def claim(cls, out: Path | None, resumes: Callable[[Self], bool] | None = None) -> Iterator[Self]:
         """A folder for a new run. Nothing is overwritten, and a folder left empty is removed again."""
-        try:
-            is_new = out is None or not out.exists()
-            path = out or _new_dated_folder()
-            taken = [name for name in OUR_NAMES if (path / name).exists()]
-            if taken and not (resumes and "run.json" in taken and resumes(cls(path))):
-                raise InputError(f"{path} already holds {taken[0]}. Give --out another folder, or remove it.")
-            (path / "cells").mkdir(parents=True, exist_ok=bool(taken))
-        except OSError as error:
-            raise InputError(f"Cannot make the run's folder: {describe_os_error(error)}") from error
-        # A program that calls us may change its working folder meanwhile.
-        path = path.absolute()
-        try:
-            yield cls(path, is_latest=out is None)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, error.filename or str(path)) from error
-        finally:
-            with contextlib.suppress(OSError):
-                (path / "cells").rmdir()
-                if is_new:
-                    path.rmdir()
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(leaving_no_empty_folder(out or RESULTS))
+                path = out or _new_dated_folder()
+                taken = [name for name in OUR_NAMES if (path / name).exists()]
+                if taken and not (resumes and "run.json" in taken and resumes(cls(path))):
+                    raise InputError(
+                        f"{path} already holds {taken[0]}. Give --out another folder, or remove it."
+                    )
+                (path / "cells").mkdir(parents=True, exist_ok=bool(taken))
+            except OSError as error:
+                raise InputError(f"Cannot make the run's folder: {describe_os_error(error)}") from error
+            # A program that calls us may change its working folder meanwhile.
+            path = path.absolute()
+            try:
+                yield cls(path, is_latest=out is None)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, error.filename or str(path)) from error
+            finally:
+                with contextlib.suppress(OSError):
+                    (path / "cells").rmdir()
+                    if out is None:
+                        path.rmdir()
 
     def cell(self, cell_id: str) -> Path:
         return self.path / "cells" / cell_id
@@ -80,7 +84,13 @@ class RunFolder:
 
     def add_cell(self, source: "RunFolder", stored: StoredCell, record: Cell) -> None:
         """Copies a cell of another folder, under a record that may rename it."""
-        shutil.copytree(source.cell(stored.record.id), self.cell(record.id), dirs_exist_ok=True)
+        old = source.cell(stored.record.id)
+        # Without their permissions, since the source may be read-only. What cannot be read shows as damage.
+        for path in old.rglob("*"):
+            if path.is_file() and os.access(path, os.R_OK):
+                copy = self.cell(record.id) / path.relative_to(old)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, copy)
         self.save_cell(record)
         if record.environment and stored.lock is not None:
             write_atomically(self.lock(record.environment.lock_hash), stored.lock)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 from datetime import UTC, datetime
 from pathlib import Path
@@ -54,7 +55,15 @@ def read_run(folder: RunFolder) -> StoredRun:
     missing += [
         f"Run {number}: {text}" for number, run in enumerate(manifest.sources, 1) for text in run.lost
     ]
-    return StoredRun(manifest, cells, list(dict.fromkeys(missing)), read_private_names(folder))
+    try:
+        names = _private_names(folder)
+    except Damaged:
+        names = {}
+        missing.append(
+            f"{folder.private_names.name} is damaged, so the measuring machine's user, host and home "
+            "may not be hidden. Look for them in a report or a bundle before you share it."
+        )
+    return StoredRun(manifest, cells, list(dict.fromkeys(missing)), names)
 
 
 def read_manifest(folder: RunFolder) -> Manifest:
@@ -82,8 +91,15 @@ def _stand_in_manifest(folder: RunFolder, error: Damaged) -> Manifest:
 
 def read_private_names(folder: RunFolder) -> PrivateNames:
     with contextlib.suppress(Damaged):
-        return _record(PrivateNames, folder, folder.private_names)
+        return _private_names(folder)
     return {}
+
+
+def _private_names(folder: RunFolder) -> PrivateNames:
+    """An absent file is no damage, since its owner may remove it before passing the run on."""
+    return (
+        _record(PrivateNames, folder, folder.private_names) if os.path.lexists(folder.private_names) else {}
+    )
 
 
 def read_cell(folder: RunFolder, cell_id: str) -> StoredCell:

@@ -1,12 +1,14 @@
 """Writes a bundle as a folder and a zip, and never over anything."""
 
 import itertools
+import os
 import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from leakmatrix.errors import InputError
+from leakmatrix.store.files import leaving_no_empty_folder
 
 
 def zip_of(folder: Path) -> Path:
@@ -28,15 +30,16 @@ def save_bundle(files: Mapping[str, bytes], folder: Path) -> None:
         raise InputError(f"{taken[0]} exists already. Give --out another folder, or remove it.")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give --out a folder.")
-    try:
-        for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
-        with zipfile.ZipFile(zip_of(folder), "x", zipfile.ZIP_DEFLATED) as archive:
-            for name in sorted(files):
-                archive.write(folder / name, name)
-    except BaseException:
-        # Half a bundle would stand in the way of the next attempt.
-        for path in filter(Path.is_file, paths):
-            path.unlink()
-        raise
+    with leaving_no_empty_folder(*(path.parent for path in paths)):
+        try:
+            for name, content in files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(content)
+            with zipfile.ZipFile(zip_of(folder), "x", zipfile.ZIP_DEFLATED) as archive:
+                for name in sorted(files):
+                    archive.write(folder / name, name)
+        except BaseException:
+            # Half a bundle would stand in the way of the next attempt.
+            for path in filter(os.path.isfile, paths):
+                path.unlink()
+            raise
