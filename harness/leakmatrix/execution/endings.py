@@ -3,8 +3,9 @@
 import re
 import signal
 
-from leakmatrix.execution.runner import Event, Job
-from leakmatrix.store.records import Container, Status
+from leakmatrix.execution.missing_modules import MISSING, advise_on_import
+from leakmatrix.execution.runner import Event, Job, RunnerInfo
+from leakmatrix.store.records import Status
 from leakmatrix.units import format_limit
 
 # As Python, NumPy and PyTorch report it.
@@ -21,7 +22,7 @@ def ran_out_of_gpu_memory(ending: Event | None) -> bool:
 
 
 def describe_ending(
-    ending: Event | None, job: Job, sampled: bool, container: Container | None
+    ending: Event | None, job: Job, sampled: bool, info: RunnerInfo
 ) -> tuple[Status, str | None]:
     def before_the_loop(advice: str) -> str:
         return "." if sampled else f" before the loop began. {advice}."
@@ -52,7 +53,7 @@ def describe_ending(
     if ran_out_of_gpu_memory(ending):
         return "memory_limit", f"It ran out of GPU memory{before_the_loop('Use a card with more free')}"
     # A script that has run its steps is ended by a signal, which is no crash.
-    if ending["ending"] != "enough" and (crash := _describe_crash(ending, container)):
+    if ending["ending"] != "enough" and (crash := _describe_crash(ending, job, info)):
         return "crashed", crash
     return "ok", None if sampled else _why_no_samples(job)
 
@@ -65,12 +66,13 @@ def _why_no_samples(job: Job) -> str:
     return f"The loop on line {job.loop_line} never ran in the main process. Choose another with --loop."
 
 
-def _describe_crash(ending: Event, container: Container | None) -> str | None:
+def _describe_crash(ending: Event, job: Job, info: RunnerInfo) -> str | None:
     match ending:
         case {"error": {"is_about_step": True, "message": message}}:
             return f"--step cannot be followed: {message}. Name another function."
         case {"error": {"type": name, "message": message}}:
-            return f"The script raised {name}: {message}".rstrip(":. ") + f". {_advice(name, container)}"
+            raised = f"The script raised {name}: {message}".rstrip(":. ")
+            return f"{raised}. {_advice(name, message, job, info)}"
         case {"exit_code": int(code)} if code < 0:
             return f"The script was ended by signal {-code} ({signal.strsignal(-code)}). See the log."
         case {"exit_code": int(code)} if code > 0:
@@ -78,9 +80,10 @@ def _describe_crash(ending: Event, container: Container | None) -> str | None:
     return None
 
 
-def _advice(error: str, container: Container | None) -> str:
-    if error == "ModuleNotFoundError":
-        return f"Add its package with --with{', or your own module with --include' if container else ''}."
+def _advice(error: str, message: str, job: Job, info: RunnerInfo) -> str:
+    container = info.container
+    if missing := MISSING.search(message):
+        return advise_on_import(missing[1].rstrip("."), job.source, info)
     if container and error == "FileNotFoundError":
         return "Copy your files into the container with --include."
     if container and not container.network and error in ("URLError", "gaierror", "ConnectionError"):
