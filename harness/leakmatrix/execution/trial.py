@@ -49,7 +49,7 @@ class TrialRunner(Struct, frozen=True):
         trial.samples = len(memory_by_step)
         steps = max(memory_by_step, default=None)
         was_sampled = steps is not None or bool(explain)
-        trial.status, detail = describe_ending(ending, job, was_sampled, self.runner.info.container)
+        trial.status, detail = describe_ending(ending, job, was_sampled, self.runner.info)
         trial.detail = detail and without_own_secrets(detail)
         folder.save_cell(cell)
         timings = ending or {}
