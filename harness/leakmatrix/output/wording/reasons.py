@@ -71,6 +71,9 @@ class Reasons(Struct, frozen=True):
     def of(self, judgement: Judgement | None) -> str:
         if judgement is None:
             return ""
+        # More steps are no remedy for a script that cannot get to them.
+        if judgement.verdict == "inconclusive" and self.cell and self.cell.record.ending()[0] == "crashed":
+            return "The samples from before the crash settle nothing."
         evidence, basis = judgement.evidence, judgement.evidence.basis
         stands = basis is not None and basis.rule == judgement.rule
         reason: str = self.of(basis) if stands else getattr(self, judgement.rule)(evidence)
