@@ -166,6 +166,26 @@ def test_cells_are_reused_only_while_nothing_has_changed(isolated, index):
     assert "Reused from" in Page(isolated.folder / "results/latest/report.html").text
 
 
+def test_cells_are_not_reused_after_their_data_changed(isolated, index):
+    publish(index, {"1.0": CLEAN})
+    isolated.script("0", "job/size1.txt")
+    source = """
+        import sample
+        size, kept = int(open(f"job/size{1}.txt").read()), []
+        print(size, file=open("written.txt", "a"))
+        for step in range(200):
+            kept.append(b"x" * size) if size else None
+    """
+    isolated.script(source)
+
+    def outcome():
+        return [(cell["verdict"], cell["reused"]) for cell in history(isolated)["cells"]]
+
+    assert [outcome(), outcome()] == [[("flat", False)], [("flat", True)]]
+    isolated.script("50000", "job/size1.txt")
+    assert [outcome(), outcome()] == [[("leak", False)], [("leak", True)]]
+
+
 def test_an_interrupted_history_resumes_in_its_folder(isolated, index):
     waits = f"import os, time\n{CLEAN}\nif os.path.exists('script.py'): open('waiting', 'w').close()\n"
     waits += "while os.path.exists('hold'): time.sleep(0.05)"

@@ -23,9 +23,12 @@ from leakmatrix.execution.dependencies import adjusted_for
 from leakmatrix.execution.executor import CellRunner, Executor
 from leakmatrix.execution.parallel import in_parallel
 from leakmatrix.execution.variants import Variant, cases_of
+from leakmatrix.investigate.history.data_files import DataFiles
 from leakmatrix.investigate.history.reuse import CellStore, settings_hash
+from leakmatrix.store.files import content_hash
 from leakmatrix.store.reading import read_cell
 from leakmatrix.store.records import Cell, Crossing, History
+from leakmatrix.units import few
 
 
 class CellRequest(Struct, frozen=True):
@@ -50,10 +53,17 @@ class HistoryCells:
         self._store = CellStore(self._tools.cache)
         self._measuring = threading.Semaphore(self.plan.limits.jobs)
         self._saving = threading.Lock()
-        self._settings = {
-            (variant.case.name, variant.name): settings_hash(variant, self.plan, executor.machines)
-            for variant in self.plan.variants
-        }
+        self._settings: dict[tuple[str, str], str] = {}
+        self._data: list[DataFiles] = []
+        for variant in self.plan.variants:
+            settings = settings_hash(variant, self.plan, executor.machines)
+            data = DataFiles(
+                variant, self.plan.spec, self._store.data_record(settings), self._tools.cache.root
+            )
+            self._settings[variant.case.name, variant.name] = content_hash(settings, data.version)
+            self._data.append(data)
+            if data.changed and reuses:
+                executor.observer.notice(f"No earlier cell is reused, because {few(data.changed)} changed.")
         self._total = 0
 
     def measure(self, requests: Sequence[CellRequest]) -> None:
@@ -141,6 +151,9 @@ class HistoryCells:
                 # The release was installed once, so this is no fault of its own.
                 self.obstacle = None if isinstance(error, Interrupted) else error
                 return
+            finally:
+                for data in self._data:
+                    data.remember()
             if not self._tools.stop.is_set():
                 self._store.keep(self._settings_of(request), cell, self._folder)
         self._note(cell)

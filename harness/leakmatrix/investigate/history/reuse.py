@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from leakmatrix import __version__
 from leakmatrix.cases.siblings import sibling_modules
+from leakmatrix.cases.traits import traits_of
 from leakmatrix.environments.cache import Cache
 from leakmatrix.environments.host import describe_host
 from leakmatrix.errors import InputError
@@ -28,7 +29,7 @@ FINAL_STATUSES = ("ok", "memory_limit", "timeout")
 
 
 def settings_hash(variant: Variant, plan: Plan, machines: Sequence[str]) -> str:
-    """All but the lock."""
+    """All but the lock and the data files."""
     case, docker = variant.case, plan.placement.docker
     files = sorted(PROBE.rglob("*.py"))
     place: list[object] = [*machines] or [describe_host()]
@@ -48,6 +49,7 @@ def settings_hash(variant: Variant, plan: Plan, machines: Sequence[str]) -> str:
         case.environ(variant.name),
         plan.limits.memory,
         sorted(entry for entry in os.environ.items() if MEMORY_VARIABLES.fullmatch(entry[0])),
+        list(map(os.environ.get, traits_of(variant.source).variables_read)),
     )
     contents = (path.read_bytes().decode("latin-1") for path in files)
     return content_hash(__version__, variant.source, repr(settings), repr(place), *contents)
@@ -58,6 +60,9 @@ class CellStore(Struct, frozen=True):
 
     def _entry(self, settings: str, lock_hash: str) -> RunFolder:
         return RunFolder(self.cache.root / "cells" / content_hash(settings, lock_hash))
+
+    def data_record(self, settings: str) -> Path:
+        return self.cache.root / "cells" / f"{settings}-data.json"
 
     def keep(self, settings: str, cell: Cell, source: RunFolder) -> None:
         """A crash is not kept, since its cause, such as a missing file, may lie outside the key."""
