@@ -5,7 +5,7 @@ import shlex
 import sys
 
 from leakmatrix.cases.imports import imported_modules
-from leakmatrix.environments.interpreters import INSTALLED_HERE
+from leakmatrix.environments.pythons import INSTALLED_HERE
 from leakmatrix.execution.runner import RunnerInfo
 from leakmatrix.requirements import normal_name
 

@@ -98,7 +98,7 @@ class DataFiles:
                 elif stat.S_ISDIR(found.st_mode) and (found.st_dev, found.st_ino) not in seen:
                     seen.add((found.st_dev, found.st_ino))
                     names = sorted(os.listdir(path))
-                    if path == root or MARKERS.isdisjoint(names):
+                    if path in self._folders or MARKERS.isdisjoint(names):
                         pending += [os.path.join(path, name) for name in names if _may_be_data(name)]
 
 
@@ -109,7 +109,7 @@ def _may_be_data(name: str) -> bool:
 def _matches(folder: str, word: str) -> Iterator[str]:
     if os.path.exists(path := os.path.join(folder, word)):
         yield path
-    elif "*" in word:
+    elif "*" in word and word.strip("*"):
         found = glob.iglob(os.path.join(glob.escape(folder), word))
         yield from itertools.islice(found, MOST_ENTRIES)
 
