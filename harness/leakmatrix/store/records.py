@@ -254,6 +254,8 @@ class StoredCell(Struct, frozen=True):
     # What its files lack, and the numbers of the trials that have lost samples.
     damage: list[str] = []
     cut_trials: set[int] = set()
+    # The text of the modules that the script imports from beside it, by their paths from there.
+    modules: dict[str, str] = {}
 
     @property
     def as_configured(self) -> list[tuple[Trial, "Curve"]]:
