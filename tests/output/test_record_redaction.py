@@ -83,6 +83,10 @@ def planted_run(example, seed, *left_alone):
         seed, {"StoredRun.private_names", "Trial.capacity", "StoredCell.cut_trials", *left_alone}
     )
     run = planter.plant(StoredRun, run)
+    # A module's path is a name in the code that imports it, and stays.
+    run.cells[:] = [
+        replace(cell, modules={"helper.py": "".join(cell.modules.values())}) for cell in run.cells
+    ]
     assert {"Trial.detail", "HolderGain.path", "Source.lost", "Host.platform"} <= planter.planted
     for cell in run.cells:
         cell.record.command[1:] = ["--on", cell.record.target]
@@ -116,7 +120,7 @@ def test_no_published_file_is_private(example, seed):
         cell.logs.append(cell.logs[0])
     assert ESCAPED.search(render_page(judge_run(run))), "without redaction, it shows"
     files = make_bundle(run, None, None, None, (), lambda _: None).files
-    assert {"issue.md", "report.html", "summary.json", "repro.py"} <= set(files)
+    assert {"issue.md", "report.html", "summary.json", "repro.py", "helper.py"} <= set(files)
     texts = {name: f"{name} {content.decode(errors='replace')}" for name, content in files.items()}
     texts["the run's report"] = render_page(PublicView(run).run(judge_run(run)))
     assert {name: found for name, text in texts.items() if (found := ESCAPED.findall(text))} == {}

@@ -84,8 +84,7 @@ def test_each_kind_of_step_prints_its_growth(cli, old_python, source, options):
     cli.script(LIBRARY, "library.py")
     cli("run", cli.script(source), "--on=current", *options)
     warnings = cli("issue", "results/latest", "--out=bundle").stderr
-    assert ("imports library from beside it" in warnings) == ("library" in source)
-    cli.script(LIBRARY, "bundle/library.py")
+    assert ("holds your library.py" in warnings) == ("library" in source)
     assert megabytes_a_step(run_repro(old_python("3.6"), cli.folder / "bundle")) == pytest.approx(
         0.2, rel=0.1
     )
@@ -111,6 +110,53 @@ def test_a_variant_with_variables_in_a_latin_1_file(cli):
     output = repro_of(cli, "script.py", "--variant=all", variant="big")
     assert megabytes_a_step(output) == pytest.approx(0.3, rel=0.1)
     assert re.search("233 .*MALLOC_ARENA_MAX=3", output, re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "from __future__ import annotations; import os",
+        "'é'; from __future__ import division; import os; import sys",
+        "'''Doc.\n'''; import os",
+        "from __future__ import (\n    annotations,\n); import os",
+        "from __future__ import annotations; \\\n    import os",
+        "from __future__ import annotations \\\n  ; import os",
+    ],
+)
+def test_statements_that_share_a_line_with_the_opening(cli, opening):
+    script = cli.script(f"{opening}\nkept = [os]\nfor n in range(200): \\\n    {KEEP}")
+    assert megabytes_a_step(repro_of(cli, script)) == pytest.approx(0.2, rel=0.1)
+
+
+def test_the_bundle_has_the_modules_that_were_imported_and_no_others(cli):
+    files = {
+        "first.py": "from pack.inner import work",
+        "pack/__init__.py": "",
+        "pack/inner.py": f"from . import near\nfrom plain.far import kept\ndef work(): {KEEP}",
+        "pack/near.py": "import importlib\nimportlib.import_module('late')\nAPI_KEY = 's3cretValue9'",
+        "plain/far.py": "kept = []",
+        "pack/unused.py": "",
+        "unused.py": "",
+    }
+    for name, source in files.items():
+        cli.script(source, name)
+    (cli.folder / "late.py").write_bytes("# coding: latin-1\nassert ord('é') == 233".encode("latin-1"))
+    cli("run", cli.script("import first\nfor n in range(200): first.work()"))
+    cli.script("raise SystemExit('edited since')", "first.py")
+    assert (
+        "Private text was replaced in pack/near.py" in cli("issue", "results/latest", "--out=bundle").stderr
+    )
+    bundle = cli.folder / "bundle"
+    assert not list(bundle.rglob("unused.py"))
+    assert "s3cretValue9" not in (bundle / "pack/near.py").read_text()
+    assert "COPY pack pack\nCOPY plain plain\n" in (bundle / "Dockerfile").read_text()
+    assert megabytes_a_step(run_repro(sys.executable, bundle)) == pytest.approx(0.2, rel=0.1)
+
+
+def test_modules_that_are_too_large_are_asked_for(cli):
+    cli.script("#" * 2_000_000, "large.py")
+    cli("run", cli.script(f"import large\nkept = []\nfor n in range(200): {KEEP}"))
+    assert "imports large from beside it. Copy" in cli("issue", "results/latest").stderr
 
 
 def test_a_notebook(cli):

@@ -34,6 +34,7 @@ OTHERS = ["trickle", "flat", "flat"]
         (f"{CELL}/script.py", "import numpy\n", ["leak", *OTHERS]),
         (f"{CELL}/trial-1.log", None, ["leak", *OTHERS]),
         ("private-names.json", '{"users": ["al', ["leak", *OTHERS]),
+        (f"{CELL}/modules.json", '{"../outside.py": ""}', ["leak", *OTHERS]),
         ("private-names.json", "[]", ["leak", *OTHERS]),
         ("locks/65e30d4ebfa90116.txt", None, ["leak", *OTHERS]),
     ],

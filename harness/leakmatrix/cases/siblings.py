@@ -1,17 +1,21 @@
 """The modules that lie beside a script."""
 
+import contextlib
 import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
+from importlib.util import decode_source
 from pathlib import Path
 
-from leakmatrix.cases.imports import imported_names
+from leakmatrix.cases.imports import imported_modules, imported_names
 from leakmatrix.errors import InputError
 from leakmatrix.units import MIB, format_limit
 
 MOST_BYTES = 256 * MIB
 MOST_ENTRIES = 20_000
+# Each cell stores its own copy.
+MOST_STORED_CHARACTERS = MIB
 MODULE = re.compile(r"\w+\.py|\w+(\.[\w-]+)?\.so")
 
 
@@ -65,10 +69,35 @@ def sibling_modules(script: Path, *, only_imported: bool = False) -> Iterator[Pa
                 ]
 
 
+def _files_of(module: str, folder: Path) -> Iterator[Path]:
+    """Those under the folder that importing it runs: its packages' `__init__.py`, and its own."""
+    for part in module.split("."):
+        folder /= part
+        if os.path.isfile(folder / "__init__.py"):
+            yield folder / "__init__.py"
+        elif os.path.isfile(path := folder.with_name(f"{part}.py")):
+            yield path
+            return
+
+
 def local_modules(script: Path, source: str) -> list[str]:
-    beside = {name: script.with_name(name) for name in sorted(imported_names(source))}
-    return [
-        name
-        for name, path in beside.items()
-        if os.path.isfile(f"{path}.py") or (os.path.isdir(path) and any(path.glob("*.py")))
-    ]
+    folder = script.resolve().parent
+    return sorted(
+        {module.partition(".")[0] for module in imported_modules(source) if any(_files_of(module, folder))}
+    )
+
+
+def imported_sources(script: Path, source: str) -> dict[str, str]:
+    """The text of each module beside the script that it imports, at any remove. Empty if that is too much."""
+    folder, found = script.resolve().parent, dict[str, str]()
+    pending = sorted(imported_modules(source))
+    for module in pending:
+        for path in _files_of(module, folder):
+            if (name := str(path.relative_to(folder))) not in found:
+                # Python could not import such a file either.
+                with contextlib.suppress(OSError, SyntaxError, ValueError):
+                    found[name] = decode_source(path.read_bytes())
+                    pending += sorted(imported_modules(found[name], ".".join(name.split("/")[:-1])))
+                if sum(map(len, found.values())) > MOST_STORED_CHARACTERS:
+                    return {}
+    return found

@@ -66,6 +66,9 @@ class RunFolder:
     def script(self, cell_id: str) -> Path:
         return self.cell(cell_id) / "script.py"
 
+    def modules(self, cell_id: str) -> Path:
+        return self.cell(cell_id) / "modules.json"
+
     def lock(self, lock_hash: str) -> Path:
         return self.path / "locks" / f"{lock_hash}.txt"
 
@@ -81,6 +84,10 @@ class RunFolder:
 
     def save_cell(self, cell: Cell) -> None:
         write_atomically(self.cell(cell.id) / "cell.json", to_json(cell, indent=1))
+
+    def save_modules(self, cell_id: str, modules: dict[str, str]) -> None:
+        if modules:
+            write_atomically(self.modules(cell_id), to_json(modules, indent=1))
 
     def add_cell(self, source: "RunFolder", stored: StoredCell, record: Cell) -> None:
         """Copies a cell of another folder, under a record that may rename it."""

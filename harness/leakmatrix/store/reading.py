@@ -6,8 +6,9 @@ import os
 import re
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+from msgspec import Meta
 from msgspec.structs import replace
 
 from leakmatrix.errors import InputError
@@ -27,6 +28,9 @@ from leakmatrix.store.records import (
 
 if TYPE_CHECKING:
     from leakmatrix.store.curves import Curve
+
+# A bundle writes to it, so it must stay inside the bundle's folder.
+ModulePath = Annotated[str, Meta(pattern=r"^(\w+/)*\w+\.py\Z")]
 
 
 class Damaged(InputError):
@@ -125,7 +129,13 @@ def read_cell(folder: RunFolder, cell_id: str) -> StoredCell:
     curves = [_curve(folder, cell_id, trial) for trial in cell.trials]
     damage += [flaw for _, flaw in curves if flaw]
     cut = {trial.number for trial, (_, flaw) in zip(cell.trials, curves, strict=True) if flaw}
-    return StoredCell(cell, source or "", lock, [curve for curve, _ in curves], logs, damage, cut)
+    modules: dict[str, str] = {}
+    try:
+        if folder.modules(cell_id).exists():
+            modules = _record(dict[ModulePath, str], folder, folder.modules(cell_id))
+    except Damaged as error:
+        damage.append(str(error))
+    return StoredCell(cell, source or "", lock, [curve for curve, _ in curves], logs, damage, cut, modules)
 
 
 def _is_as_measured(source: str, cell: Cell) -> bool:

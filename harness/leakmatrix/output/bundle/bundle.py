@@ -10,7 +10,7 @@ from leakmatrix.output.bundle.body import write_body
 from leakmatrix.output.bundle.forms import Form, form_for
 from leakmatrix.output.bundle.picture import draw_picture
 from leakmatrix.output.bundle.rebuilding import portable_lock, write_dockerfile
-from leakmatrix.output.bundle.repro import Repro, write_repro
+from leakmatrix.output.bundle.repro import Repro, declared_as_utf_8, write_repro
 from leakmatrix.output.bundle.tables import write_curves
 from leakmatrix.output.bundle.topic import Topic, choose_topic
 from leakmatrix.output.html.page import render_page
@@ -54,6 +54,7 @@ def make_bundle(
         if stored.record.environment and stored.lock is not None:
             texts[f"locks/{stored.record.environment.lock_hash}.txt"] = portable_lock(stored.lock)
     if subject.source:
+        texts |= {path: declared_as_utf_8(source) for path, source in subject.modules.items()}
         texts["repro.py"] = repro.text
     if subject.lock is not None:
         texts["requirements.txt"] = portable_lock(subject.lock)
@@ -76,11 +77,20 @@ def _about_repro(own: StoredCell, public: StoredCell, repro: Repro, redactor: Re
         )
     if (own.record.arguments, own.record.environ) != (public.record.arguments, public.record.environ):
         yield "Private text was replaced in the arguments or variables that repro.py sets."
-    if names := redactor.names_in(public.source):
+    if edited := [path for path, source in own.modules.items() if source != public.modules[path]]:
+        yield f"Private text was replaced in {few(edited)}. Check that repro.py still runs."
+    if names := redactor.names_in("\n".join([public.source, *public.modules.values()])):
         yield f"A name in the script's code holds {few(names)}. It was left, so that the script runs."
-    if modules := own.record.local_modules:
-        yield f"The script imports {few(modules)} from beside it. Copy that into the bundle."
-    if variables := [name for name in traits_of(own.source).variables_read if name not in own.record.environ]:
+    if own.modules:
+        yield f"The bundle holds your {few(own.modules)}, which the script imports. Read that too."
+    if "repro.py" in own.modules:
+        yield "The script imports a module called repro, whose place repro.py takes. Rename it, and measure again."
+    if own.record.local_modules and not own.modules:
+        yield f"The script imports {few(own.record.local_modules)} from beside it. Copy that into the bundle."
+    read = (
+        name for source in (own.source, *own.modules.values()) for name in traits_of(source).variables_read
+    )
+    if variables := [name for name in read if name not in own.record.environ]:
         yield f"The script reads {few(variables)} from the environment. Set what it needs in repro.py."
     if not repro.is_a_script:
         yield "repro.py does not compile. If it awaits at its top level, wrap that in asyncio.run()."

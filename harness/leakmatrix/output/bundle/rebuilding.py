@@ -35,4 +35,6 @@ def write_dockerfile(cell: StoredCell) -> str:
     # A preloaded library is a file of the measuring machine's.
     variables = {n: value for n, value in trial.variables.items() if n.isidentifier() and n != "LD_PRELOAD"}
     lines += [f"ENV {name}={_quoted(value)}" for name, value in variables.items()]
+    packages = sorted({path.partition("/")[0] for path in cell.modules if "/" in path})
+    lines += [f"COPY {package} {package}" for package in packages]
     return "\n".join([*lines, "COPY *.py ./", 'CMD ["python", "repro.py"]', ""])

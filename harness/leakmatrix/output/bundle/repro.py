@@ -37,7 +37,7 @@ class Repro(Struct, frozen=True):
 
 
 def write_repro(cell: JudgedCell) -> Repro:
-    record, source = cell.stored.record, cell.stored.source
+    record, source = cell.stored.record, declared_as_utf_8(cell.stored.source)
     tree, lines = parse_or_empty(source), [f"{line}\n" for line in source.rstrip("\n").split("\n")]
     name = next(name for name in (f"print_growth{'_' * n}" for n in itertools.count()) if name not in source)
     # What goes above each line.
@@ -53,21 +53,27 @@ def write_repro(cell: JudgedCell) -> Repro:
         index = _first_line(statement) - 1
         # The parser counts columns in UTF-8 bytes.
         before = lines[index].encode()[: statement.col_offset].decode()
-        if before.strip():
+        is_continued = lines[index - 1].endswith("\\\n") and "#" not in lines[index - 1]
+        if before.strip() or is_continued:
             lines[index] = f"{before}{name}(); {lines[index][len(before) :]}"
         else:
             added[index] += f"{before}{name}()\n"
 
-    opening, wraps = _opening(tree), bool(module) and not is_own
+    (opening, head), wraps = _make_room(tree, lines), bool(module) and not is_own
     if wraps:
         # No sooner than the script imports it, which may be after setting variables.
         index = max(opening, _first_import(tree, module.partition(".")[0]))
         added[index] = f"{name}_at_each_call({module!a}, {qualname!a})\n{added[index]}"
-    added[opening] = write_meter(cell, name, is_hooked=wraps or bool(bodies), wraps=wraps) + added[opening]
-    lines[:2] = [CODING.sub(r"\1utf-8", line) for line in lines[:2]]
+    meter = write_meter(cell, name, is_hooked=wraps or bool(bodies), wraps=wraps)
+    added[opening] = head + meter + added[opening]
     _remove_our_metadata(lines)
     pieces = [above + line for above, line in zip(added, lines, strict=True)]
     return Repro("".join(pieces), list(itertools.accumulate(piece.count("\n") for piece in pieces)))
+
+
+def declared_as_utf_8(source: str) -> str:
+    lines = source.split("\n")
+    return "\n".join([*(CODING.sub(r"\1utf-8", line) for line in lines[:2]), *lines[2:]])
 
 
 def _has_docstring(node: ast.Module | ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
@@ -89,12 +95,27 @@ def _definitions(node: ast.AST, qualname: str) -> Iterator[ast.FunctionDef | ast
             yield from _definitions(child, qualname)
 
 
-def _opening(tree: ast.Module) -> int:
-    """The index of the first line that code may be put above."""
-    for statement in tree.body[_has_docstring(tree) :]:
-        if not (isinstance(statement, ast.ImportFrom) and statement.module == "__future__"):
-            return _first_line(statement) - 1
-    return 0
+def _make_room(tree: ast.Module, lines: list[str]) -> tuple[int, str]:
+    """The index of the first line that code may be put above, and what must first be moved off that line.
+
+    That is the docstring or a `__future__` import, where a semicolon joins it to what follows.
+    """
+    count = _has_docstring(tree) + sum(
+        isinstance(node, ast.ImportFrom) and node.module == "__future__" for node in tree.body
+    )
+    if count == len(tree.body):
+        return 0, ""
+    first = tree.body[count]
+    index = _first_line(first) - 1
+    last = (tree.body[count - 1].end_lineno or 0) - 1 if count else index
+    # A backslash may join it to later lines too.
+    for between in range(last, index):
+        lines[between] = re.sub(r"\\\n\Z", "\n", lines[between])
+    if not first.col_offset:
+        return index, ""
+    line = lines[index].encode()
+    lines[index] = line[first.col_offset :].decode()
+    return index, f"{line[: first.col_offset].decode().rstrip()}\n"
 
 
 def _first_import(tree: ast.Module, package: str) -> int:

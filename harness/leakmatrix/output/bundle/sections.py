@@ -186,6 +186,8 @@ class Sections(Struct, frozen=True):
                 f"`repro.py` is too long to show here. These are its lines {shown.start + 1} to {shown.stop}."
             )
             text = "\n".join(lines[shown])
+        if modules := self._cell.stored.modules:
+            lead += " " + self._plain(f"The zip has what it imports: {few(modules)}.")
         return f"{lead}\n\n{markdown.block(text, 'python')}"
 
     def log(self) -> str:

@@ -54,7 +54,7 @@ class PublicView:
             )
         for text in sorted(texts):
             self.redactor.learn(text)
-        for source in {cell.source for cell in run.cells}:
+        for source in {text for cell in run.cells for text in (cell.source, *cell.modules.values())}:
             self.redactor.learn(source, is_code=True)
 
     def label(self, name: str) -> str:
@@ -87,6 +87,8 @@ class PublicView:
             cell,
             record=record,
             source=self.redactor.code(cell.source),
+            # Their paths are names in the code that imports them.
+            modules={path: self.redactor.code(source) for path, source in cell.modules.items()},
             lock=cell.lock and text(cell.lock),
             logs=logs,
             damage=list(map(text, cell.damage)),
