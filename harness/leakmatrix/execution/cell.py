@@ -2,7 +2,7 @@
 
 import os
 
-from leakmatrix.cases.siblings import local_modules
+from leakmatrix.cases.siblings import imported_sources, local_modules
 from leakmatrix.environments.targets import Target
 from leakmatrix.errors import ClusterError, Interrupted, LeakmatrixError
 from leakmatrix.execution.executor import CellRunner
@@ -59,4 +59,5 @@ def store_planned_cell(
     if not folder.private_names.exists():
         folder.save_private_names(own_names())
     write_atomically(folder.script(cell.id), variant.source)
+    folder.save_modules(cell.id, imported_sources(variant.case.path, variant.source))
     folder.save_cell(cell)
