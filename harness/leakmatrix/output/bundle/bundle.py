@@ -77,16 +77,9 @@ def _about_repro(own: StoredCell, public: StoredCell, repro: Repro, redactor: Re
         )
     if (own.record.arguments, own.record.environ) != (public.record.arguments, public.record.environ):
         yield "Private text was replaced in the arguments or variables that repro.py sets."
-    if edited := [path for path, source in own.modules.items() if source != public.modules[path]]:
-        yield f"Private text was replaced in {few(edited)}. Check that repro.py still runs."
     if names := redactor.names_in("\n".join([public.source, *public.modules.values()])):
         yield f"A name in the script's code holds {few(names)}. It was left, so that the script runs."
-    if own.modules:
-        yield f"The bundle holds your {few(own.modules)}, which the script imports. Read that too."
-    if "repro.py" in own.modules:
-        yield "The script imports a module called repro, whose place repro.py takes. Rename it, and measure again."
-    if own.record.local_modules and not own.modules:
-        yield f"The script imports {few(own.record.local_modules)} from beside it. Copy that into the bundle."
+    yield from _about_modules(own, public)
     read = (
         name for source in (own.source, *own.modules.values()) for name in traits_of(source).variables_read
     )
@@ -94,3 +87,14 @@ def _about_repro(own: StoredCell, public: StoredCell, repro: Repro, redactor: Re
         yield f"The script reads {few(variables)} from the environment. Set what it needs in repro.py."
     if not repro.is_a_script:
         yield "repro.py does not compile. If it awaits at its top level, wrap that in asyncio.run()."
+
+
+def _about_modules(own: StoredCell, public: StoredCell) -> Iterator[str]:
+    if edited := [path for path, source in own.modules.items() if source != public.modules[path]]:
+        yield f"Private text was replaced in {few(edited)}. Check that repro.py still runs."
+    if own.modules:
+        yield f"The bundle holds your {few(own.modules)}, which the script imports. Read that too."
+    if "repro.py" in own.modules:
+        yield "repro.py takes the place of your module of that name. Rename it, and measure again."
+    if own.record.local_modules and not own.modules:
+        yield f"The script imports {few(own.record.local_modules)} from beside it. Copy that into the bundle."

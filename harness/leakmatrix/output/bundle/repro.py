@@ -107,15 +107,12 @@ def _make_room(tree: ast.Module, lines: list[str]) -> tuple[int, str]:
         return 0, ""
     first = tree.body[count]
     index = _first_line(first) - 1
-    last = (tree.body[count - 1].end_lineno or 0) - 1 if count else index
-    # A backslash may join it to later lines too.
-    for between in range(last, index):
-        lines[between] = re.sub(r"\\\n\Z", "\n", lines[between])
-    if not first.col_offset:
-        return index, ""
     line = lines[index].encode()
-    lines[index] = line[first.col_offset :].decode()
-    return index, f"{line[: first.col_offset].decode().rstrip()}\n"
+    head, lines[index] = line[: first.col_offset].decode().rstrip(), line[first.col_offset :].decode()
+    if count and not head:
+        # A backslash may follow the semicolon.
+        lines[index - 1] = re.sub(r";\s*\\\n\Z", "\n", lines[index - 1])
+    return index, head and f"{head}\n"
 
 
 def _first_import(tree: ast.Module, package: str) -> int:
