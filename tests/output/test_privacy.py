@@ -5,6 +5,7 @@ import re
 import socket
 import subprocess
 import sys
+import time
 import zipfile
 
 import pytest
@@ -193,6 +194,13 @@ RANDOM = "Zq7x" * 9
 def test_webhooks_and_tokens(form):
     text = form.format(RANDOM)
     assert "Zq7x" not in redactor().text(text) + redactor().code(f"send(r'{text}')")
+
+
+@pytest.mark.parametrize("unit", ["eyJ", "/home/a", "token='a1234567'\n"])
+def test_long_repeated_text_is_redacted_in_seconds(unit):
+    start = time.process_time()
+    redactor().code(unit * (100_000 // len(unit)))
+    assert time.process_time() - start < 5
 
 
 def test_a_folder_is_no_password(cli):

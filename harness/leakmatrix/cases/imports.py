@@ -17,7 +17,7 @@ def parse_or_empty(source: str) -> ast.Module:
 
 def imported_modules(source: str, package: str = "") -> set[str]:
     """Dotted names, of which the last part may be no module. `package` is where relative imports start."""
-    modules = set()
+    modules: set[str] = set()
     for node in ast.walk(parse_or_empty(source)):
         match node:
             case ast.Import(names=names):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from leakmatrix.output.redaction.literals import text_spans
+from leakmatrix.output.redaction.literals import is_in_text
 from leakmatrix.output.redaction.tokens import TOKENS, WEBHOOKS
 from leakmatrix.store.secrets import HIDDEN, LIKELY, PATH, SURE
 
@@ -45,7 +45,7 @@ def _patterns(text: str, is_code: bool) -> Iterator[re.Pattern[str]]:
 
 def _is_secret(match: re.Match[str], is_code: bool) -> bool:
     # In `"password=" + typed + "!"`, what stands between two quotes is code.
-    if is_code and not any(match.start("secret") in span for span in text_spans(match.string)):
+    if is_code and not is_in_text(match.string, match.start("secret")):
         return False
     groups = match.groupdict()
     if groups.get("possible"):

@@ -1,5 +1,6 @@
 """Where a script's strings and comments are. Nothing else in it may change."""
 
+import bisect
 import io
 import itertools
 import tokenize
@@ -20,3 +21,9 @@ def text_spans(source: str) -> list[range]:
         ]
     except (tokenize.TokenError, SyntaxError, ValueError):
         return [range(len(source))]
+
+
+def is_in_text(source: str, position: int) -> bool:
+    spans = text_spans(source)
+    index = bisect.bisect(spans, position, key=lambda span: span.stop)
+    return index < len(spans) and position in spans[index]

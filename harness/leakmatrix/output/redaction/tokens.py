@@ -10,7 +10,7 @@ DISTINCT = (
     r"(?:xox[a-z](?:\.xox[a-z])?|xapp)-[\w-]{10,}",
     r"(?:A[KSB]IA|ACCA)[A-Z0-9]{16}(?![A-Z0-9])",
     r"(?:AIza|GOCSPX-|ya29\.|ATATT3|HRKU-|PMAK-|AGE-SECRET-KEY-|sha256~|sq0atp-|wandb_v1_)[\w.=-]{22,}",
-    r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
+    r"eyJ[\w-]{8,500}+\.[\w-]{8,}\.[\w-]*",
 )
 # Each is followed by a long run of letters and digits, which a variable's name hardly is.
 PREFIXES = """
