@@ -241,6 +241,7 @@ def test_a_secret_in_code(line):
         'kinds = {"token": "word", "secret": "none"}',
         'sort(rows, key="layer_10_weights")',
         'columns = ["token", "frequency"]',
+        'credentials = "%s:%s" % pair; get(f"https://{user}:{typed}@a.example/?key={key}")',
         'print("password=" + typed + "!", "token: ", token, "!")',
         'open("templates/home/index.html"), open("/var/lib/root/x")',
         'get("https://a.example/home/news"), get("https://a.example/docs/hooks/usage")',

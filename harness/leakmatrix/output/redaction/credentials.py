@@ -33,6 +33,8 @@ AFTER_A_NAME = (
 # In code, what follows the sign would be an expression.
 OUTSIDE_CODE = (rf"(?i){NAME} ?[:=] ?(?![<\[{{'\"])(?P<secret>[^\s'\",;&()\\]{{6,500}})(?![^\s'\",;&)])",)
 ORDINARY = re.compile(r"[\d.]{1,7}|[A-Za-z]{1,5}")
+# A script fills these in as it runs.
+PLACEHOLDERS = re.compile(r"(?:%[sd]|\$?\{(?:\d?|[A-Za-z_]+)\}|:)+")
 # Long, with letters and digits, and no path.
 RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z]{2})(?:[A-Za-z0-9+=]{10,}|[\w+=-]{32,})")
 
@@ -46,6 +48,8 @@ def _patterns(text: str, is_code: bool) -> Iterator[re.Pattern[str]]:
 def _is_secret(match: re.Match[str], is_code: bool) -> bool:
     # In `"password=" + typed + "!"`, what stands between two quotes is code.
     if is_code and not is_in_text(match.string, match.start("secret")):
+        return False
+    if PLACEHOLDERS.fullmatch(match["secret"]):
         return False
     groups = match.groupdict()
     if groups.get("possible"):
