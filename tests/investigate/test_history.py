@@ -64,6 +64,13 @@ def test_a_leak_that_comes_goes_and_returns(isolated, index):
     assert "require sample!=1.1.*,!=1.2.0,!=1.2.1,<2.0.0" in isolated("report", "results/latest").stdout
 
 
+def test_an_inconclusive_release_is_a_gate_and_a_broken_one_is_not(isolated, index):
+    publish(index, {"1.0": CLEAN, "1.1": "import absent", "1.2": "def work(): raise SystemExit"})
+    history(isolated, "--fail-on=inconclusive", "--range=<1.2")
+    history(isolated, "--fail-on=leak")
+    assert history(isolated, "--fail-on=inconclusive", status=1)["cells"][-1]["verdict"] == "inconclusive"
+
+
 def test_a_release_that_is_only_slower_is_not_safe(isolated, index):
     leaky = KEEPS.format(1000)
     slow = f"from time import process_time as now\n{leaky}\n    end = now() + 0.01\n    while now() < end: 0"
@@ -157,6 +164,26 @@ def test_cells_are_reused_only_while_nothing_has_changed(isolated, index):
     isolated.script("SIZE = 2", "settings.py")
     assert [reused(), reused()] == [{False}, {True}]
     assert "Reused from" in Page(isolated.folder / "results/latest/report.html").text
+
+
+def test_cells_are_not_reused_after_their_data_changed(isolated, index):
+    publish(index, {"1.0": CLEAN})
+    isolated.script("0", "job/size1.txt")
+    source = """
+        import sample
+        size, kept = int(open(f"job/size{1}.txt").read()), []
+        print(size, file=open("written.txt", "a"))
+        for step in range(200):
+            kept.append(b"x" * size) if size else None
+    """
+    isolated.script(source)
+
+    def outcome():
+        return [(cell["verdict"], cell["reused"]) for cell in history(isolated)["cells"]]
+
+    assert [outcome(), outcome()] == [[("flat", False)], [("flat", True)]]
+    isolated.script("50000", "job/size1.txt")
+    assert [outcome(), outcome()] == [[("leak", False)], [("leak", True)]]
 
 
 def test_an_interrupted_history_resumes_in_its_folder(isolated, index):

@@ -2,11 +2,13 @@
 
 import contextlib
 import json
+import os
 import re
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+from msgspec import Meta
 from msgspec.structs import replace
 
 from leakmatrix.errors import InputError
@@ -26,6 +28,9 @@ from leakmatrix.store.records import (
 
 if TYPE_CHECKING:
     from leakmatrix.store.curves import Curve
+
+# A bundle writes to it, so it must stay inside the bundle's folder.
+ModulePath = Annotated[str, Meta(pattern=r"^(\w+/)*\w+\.py\Z")]
 
 
 class Damaged(InputError):
@@ -54,7 +59,15 @@ def read_run(folder: RunFolder) -> StoredRun:
     missing += [
         f"Run {number}: {text}" for number, run in enumerate(manifest.sources, 1) for text in run.lost
     ]
-    return StoredRun(manifest, cells, list(dict.fromkeys(missing)), read_private_names(folder))
+    try:
+        names = _private_names(folder)
+    except Damaged:
+        names = {}
+        missing.append(
+            f"{folder.private_names.name} is damaged, so the measuring machine's user, host and home "
+            "may not be hidden. Look for them in a report or a bundle before you share it."
+        )
+    return StoredRun(manifest, cells, list(dict.fromkeys(missing)), names)
 
 
 def read_manifest(folder: RunFolder) -> Manifest:
@@ -82,8 +95,15 @@ def _stand_in_manifest(folder: RunFolder, error: Damaged) -> Manifest:
 
 def read_private_names(folder: RunFolder) -> PrivateNames:
     with contextlib.suppress(Damaged):
-        return _record(PrivateNames, folder, folder.private_names)
+        return _private_names(folder)
     return {}
+
+
+def _private_names(folder: RunFolder) -> PrivateNames:
+    """An absent file is no damage, since its owner may remove it before passing the run on."""
+    return (
+        _record(PrivateNames, folder, folder.private_names) if os.path.lexists(folder.private_names) else {}
+    )
 
 
 def read_cell(folder: RunFolder, cell_id: str) -> StoredCell:
@@ -109,7 +129,13 @@ def read_cell(folder: RunFolder, cell_id: str) -> StoredCell:
     curves = [_curve(folder, cell_id, trial) for trial in cell.trials]
     damage += [flaw for _, flaw in curves if flaw]
     cut = {trial.number for trial, (_, flaw) in zip(cell.trials, curves, strict=True) if flaw}
-    return StoredCell(cell, source or "", lock, [curve for curve, _ in curves], logs, damage, cut)
+    modules: dict[str, str] = {}
+    try:
+        if folder.modules(cell_id).exists():
+            modules = _record(dict[ModulePath, str], folder, folder.modules(cell_id))
+    except Damaged as error:
+        damage.append(str(error))
+    return StoredCell(cell, source or "", lock, [curve for curve, _ in curves], logs, damage, cut, modules)
 
 
 def _is_as_measured(source: str, cell: Cell) -> bool:
