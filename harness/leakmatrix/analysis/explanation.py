@@ -1,18 +1,25 @@
-"""An inspection's findings, held against the growth that was measured."""
+"""An inspection's findings, as shares of the growth.
 
+Two trials can grow at different rates, so no share divides an amount of one by an amount of the other.
+"""
+
+import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Literal
+from typing import Literal, cast
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from leakmatrix.analysis import thresholds
 from leakmatrix.analysis.statements import TOLERANCE, Statement, find_statements
 from leakmatrix.analysis.window import Window
 from leakmatrix.store.inspection import HolderGain, Inspection, TypeGain
+from leakmatrix.store.records import Status
+from leakmatrix.units import KIB
 
-SMALLEST_SHARE = 0.05
+SMALLEST_SHARE, SMALLEST_PLACE = 0.05, 0.01
+LEAST_OWN_SHARE = 0.001
 SMALLEST_TYPE_SHARE = 0.025
 MOST_HOLDERS, MOST_TYPES = 5, 6
 # A capped holder accounts for the growth from here on.
@@ -21,8 +28,31 @@ MOSTLY = 0.75
 RECURS = 0.3
 # A variable can seem to gain this many steps' growth by naming items that a container holds.
 BORROWED_STEPS = 3
+# Below this, what a trial gained may be only its bookkeeping, and is no finding if the growth did not recur.
+SMALLEST_GAIN = 64 * KIB
 
 Remainder = Literal["native", "children", "fragmentation", "gpu", "count", "unknown"]
+Limit = Literal[
+    "timeout",
+    "memory_limit",
+    "walk_time",
+    "objects",
+    "pools",
+    "tracing_time",
+    "script_ended",
+    "failure",
+    "crash",
+    "interrupted",
+    "slower_growth",
+    # An older run does not say which limit stopped a walk.
+    "walk",
+]
+ENDINGS: dict[Status, Limit] = {
+    "timeout": "timeout",
+    "memory_limit": "memory_limit",
+    "crashed": "crash",
+    "skipped": "interrupted",
+}
 
 
 class Holder(Struct, frozen=True):
@@ -56,12 +86,42 @@ class Explanation(Struct, frozen=True, dict=True):
     inspection: Inspection
     # Whether fragmentation is part of the measured rate.
     has_fragmentation: bool
+    # How the inspected trial ended.
+    status: Status
 
     @property
     def steps(self) -> float:
         return self.inspection.last - self.inspection.first
 
-    def _credits(self) -> Iterator[tuple[HolderGain, float]]:
+    @cached_property
+    def limits(self) -> list[Limit]:
+        """Why the findings are partial. Empty if they are not."""
+        inspection = self.inspection
+        met = [cast(Limit, name) for name, was_met in asdict(inspection.limits).items() if was_met]
+        if not (inspection.is_whole or met):
+            met.append("walk")
+        if not (inspection.is_finished or inspection.limits.failure):
+            met.append(ENDINGS.get(self.status, "script_ended"))
+        if not (met or self.has_recurred or self._is_in_children):
+            met.append("slower_growth")
+        return list(dict.fromkeys(met))
+
+    @property
+    def _is_measured_in_full(self) -> bool:
+        """Otherwise a holder can be far larger than it seems."""
+        return self.inspection.is_whole and self.inspection.is_finished
+
+    @property
+    def gained(self) -> int:
+        return self.inspection.gained + max(self.inspection.gained_elsewhere, 0)
+
+    @cached_property
+    def _credits(self) -> list[tuple[HolderGain, float]]:
+        """The largest first."""
+        credits = [credit for credit in self._credit_each() if not self._may_be_chance(*credit)]
+        return sorted(credits, key=lambda credit: -credit[1])
+
+    def _credit_each(self) -> Iterator[tuple[HolderGain, float]]:
         """What two holders share is freed only with the second, and must count once."""
         freed = credited = 0.0
         for found in self.inspection.holders:
@@ -73,41 +133,69 @@ class Explanation(Struct, frozen=True, dict=True):
             credit = freed - credited if has_more else found.seen_bytes
             credited += credit
             freed = min(freed, credited)
-            if not self._may_be_chance(found, credit):
-                yield found, credit
+            yield found, credit
 
     def _may_be_chance(self, found: HolderGain, credit: float) -> bool:
         """A batch that happens to be larger the second time is no leak."""
-        is_minor = credit < self.window.rate * self.steps / 2
-        borrowed = BORROWED_STEPS * self.window.rate if found.is_replaced and is_minor else 0
+        if self.window.counts:
+            return False
+        is_minor = credit < self.gained / 2
+        # Its size is no guide where it was not measured in full.
+        if not (self._is_measured_in_full or found.is_replaced) and (found.new_items or 0) > 0:
+            return False
+        borrowed = BORROWED_STEPS * self.gained / self.steps if found.is_replaced and is_minor else 0
         return (found.is_replaced or is_minor) and credit <= max(self.window.noise, borrowed)
 
     @cached_property
+    def own_growth(self) -> float:
+        """What the inspected process gained."""
+        return max(self.gained, sum(size for _, size in self._credits))
+
+    @property
+    def own_rate(self) -> float:
+        """The part of the measured rate that an inspection can see."""
+        window = self.window
+        if window.counts:
+            return window.rate
+        own = window.live_rate if self.has_fragmentation else window.rate - window.children_rate
+        return min(max(own, LEAST_OWN_SHARE * window.rate), window.rate)
+
+    @cached_property
     def _total(self) -> float:
-        """Lumps can make the inspected stretch gain more than the measured rate does."""
-        return max(
-            self.window.rate * self.steps, self.inspection.gained, sum(size for _, size in self._credits())
+        """With children and fragmentation, in the proportion that the measured trial had them."""
+        if not self.has_recurred and self.own_growth < (1 if self.window.counts else SMALLEST_GAIN):
+            return math.inf
+        return self.own_growth * self.window.rate / self.own_rate
+
+    def _holder(self, found: HolderGain, size: float) -> Holder:
+        return Holder(
+            found,
+            rate=size / self.steps,
+            gpu_rate=min(size, max(found.gpu_bytes, found.freed_gpu_bytes or 0)) / self.steps,
+            items_rate=found.new_items / self.steps if found.new_items and found.new_items > 0 else None,
+            share=size / self._total,
         )
 
     @cached_property
     def holders(self) -> list[Holder]:
         # What fragments the heap is the cause of that growth, however small it is itself.
-        basis = (
-            max(self.window.live_rate * self.steps, self.inspection.gained)
-            if self.has_fragmentation
-            else self._total
-        )
-        return [
-            Holder(
-                found,
-                rate=size / self.steps,
-                gpu_rate=min(size, max(found.gpu_bytes, found.freed_gpu_bytes or 0)) / self.steps,
-                items_rate=found.new_items / self.steps if found.new_items and found.new_items > 0 else None,
-                share=size / self._total,
-            )
-            for found, size in sorted(self._credits(), key=lambda credit: -credit[1])[:MOST_HOLDERS]
-            if size > SMALLEST_SHARE * basis
-        ]
+        basis = self.own_growth if self.has_fragmentation and self.has_recurred else self._total
+        credits = self._credits[:MOST_HOLDERS]
+        shown = [(found, size) for found, size in credits if size > SMALLEST_SHARE * basis]
+        is_open = not (self._is_measured_in_full or self._is_in_children)
+        if is_open and sum(size for _, size in shown) < MOSTLY * basis:
+            shown += [
+                (found, size)
+                for found, size in credits[len(shown) :]
+                if (found.new_items or 0) > 0 or size > thresholds.SMALLEST_LIVE_GROWTH
+            ]
+        return [self._holder(found, size) for found, size in shown]
+
+    @property
+    def small_holders(self) -> list[Holder]:
+        """The largest of the places over which the growth is spread."""
+        rest = self._credits[len(self.holders) :][:MOST_HOLDERS] if self.scattered_share else []
+        return [self._holder(found, size) for found, size in rest if size > SMALLEST_PLACE * self._total]
 
     @property
     def held_share(self) -> float:
@@ -143,16 +231,17 @@ class Explanation(Struct, frozen=True, dict=True):
 
     @property
     def has_recurred(self) -> bool:
-        own_rate = (
-            self.window.live_rate if self.has_fragmentation else self.window.rate - self.window.children_rate
-        )
-        return bool(self.holders) or self.inspection.gained >= RECURS * own_rate * self.steps
+        return self.own_growth >= RECURS * self.own_rate * self.steps
+
+    @property
+    def _is_in_children(self) -> bool:
+        return self.window.children_rate > MOSTLY * self.window.rate
 
     @property
     def remainder(self) -> Remainder:
-        if self.window.children_rate > self.remaining_share * self.window.rate / 2 and not self.window.counts:
+        if self.window.children_rate > self.remaining_share * self.window.rate / 2:
             return "children"
-        if not (self.inspection.is_whole and self.inspection.is_finished and self.has_recurred):
+        if set(self.limits) - {"tracing_time"}:
             return "unknown"
         if self.window.counts:
             return "count"
@@ -164,7 +253,7 @@ class Explanation(Struct, frozen=True, dict=True):
     def statements(self) -> list[Statement]:
         """With their shares of the growth, if the traced steps grew much as the others did."""
         traced = sum(entry.gain for entry in self.inspection.statements)
-        is_alike = RECURS * self.inspection.gained < traced * self.steps < self._total / RECURS**2
+        is_alike = RECURS * self.inspection.gained < traced * self.steps < self.own_growth / RECURS**2
         if not is_alike or traced <= 0 or self.remainder == "children":
             return []
         shares = [replace(entry, gain=entry.gain / traced) for entry in self.inspection.statements]

@@ -1,6 +1,9 @@
 """The growth that an inspection should explain, and the earliest steps that show it."""
 
+import itertools
+
 import numpy as np
+import numpy.typing as npt
 from msgspec import Struct
 
 from leakmatrix.analysis import thresholds
@@ -9,7 +12,7 @@ from leakmatrix.analysis.judgement import COUNTED, Judgement
 from leakmatrix.analysis.series import floor_of
 from leakmatrix.analysis.signals import gpu_signal, signal
 from leakmatrix.store.curves import Curve, Series
-from leakmatrix.store.inspection import Gauge
+from leakmatrix.store.inspection import Gauge, Inspection
 from leakmatrix.units import KIB
 
 # A bounded cell is inspected before it has this share of its gain.
@@ -42,6 +45,13 @@ class Window(Struct, frozen=True):
     def counts(self) -> bool:
         return self.gauge in COUNTED
 
+    @classmethod
+    def seen_by(cls, inspection: Inspection) -> "Window":
+        """For a cell that was inspected, but whose curve is no longer judged to grow."""
+        first, last = inspection.first, inspection.last
+        rate = max(inspection.gained, 1) / (last - first)
+        return cls(first, last, last, "live", rate, rate, children_rate=0, noise=0)
+
 
 def _grows(judgement: Judgement | None) -> bool:
     if judgement is None or judgement.verdict == "flat":
@@ -49,20 +59,37 @@ def _grows(judgement: Judgement | None) -> bool:
     return judgement.verdict != "inconclusive" or (judgement.rate or 0) > 0
 
 
-def _what_grows(curve: Curve, host: Judgement | None, gpu: Judgement | None) -> tuple[Gauge, Series] | None:
+def _what_grows(
+    curve: Curve, host: Judgement | None, gpu: Judgement | None
+) -> tuple[Gauge, Series, Series] | None:
+    """The gauge, all that grows, and the children's part of that."""
+    children = np.zeros_like(curve.step)
     if host and host.count_rates and not host.grows_in_bytes:
-        return ("fds", curve.fds) if "fds" in host.count_rates else ("threads", curve.threads)
+        return (
+            ("fds", curve.fds, children)
+            if "fds" in host.count_rates
+            else ("threads", curve.threads, children)
+        )
     parts: dict[Gauge, Series] = {}
     if host and _grows(host):
         memory = memory_in(curve, False) if host.verdict == "bounded" else None
         source = memory.leading.source if memory else "live_bytes"
         found = signal(curve, host.source if host.source and host.source != "live_bytes" else source)
         parts["resident" if found.source == "anonymous_memory" else "live"] = found.values
+        children = found.parts.get("children", children)
     if gpu and _grows(gpu) and (found_on_gpu := gpu_signal(curve, gpu.source or "gpu_allocator")):
         parts["gpu"] = found_on_gpu.values
     if not parts:
         return None
-    return max(parts, key=lambda gauge: np.ptp(parts[gauge][1:])), np.sum(list(parts.values()), axis=0)
+    gauge = max(parts, key=lambda gauge: np.ptp(parts[gauge][1:]))
+    return gauge, np.sum(list(parts.values()), axis=0), children
+
+
+def _local_noise(steps: Series, values: Series, among: npt.NDArray[np.bool_]) -> float:
+    """By the clock, a busy machine bends the line. So only falls count, and jumps between neighbours."""
+    between = values[:-2] + (values[2:] - values[:-2]) * (steps[1:-1] - steps[:-2]) / (steps[2:] - steps[:-2])
+    jumps = np.abs(values[1:-1] - between)[among[1:-1]]
+    return float(max(jumps.max(initial=0), (values - floor_of(values))[among].max(initial=0)))
 
 
 def choose_window(
@@ -88,25 +115,28 @@ def choose_window(
     if rate * stop / 2 < (1 if counts else thresholds.SMALLEST_LIVE_GROWTH / 4):
         return None
     late = (steps >= stop / 2) & (steps <= stop)
-    noise = float(np.ptp((values - rate * steps)[late]))
+    noise = _local_noise(steps, values, late) if by_time else float(np.ptp((values - rate * steps)[late]))
 
     blocks = pace(np.nan_to_num(curve.python_blocks), stop / 2, stop)
     length = min(SHARE_OF_STEPS * stop, MOST_NEW_OBJECTS / max(blocks, 1e-9))
-    length = max(length, SHORTEST_SECONDS if by_time else SHORTEST_STEPS, TIMES_THE_NOISE * noise / rate)
+    shortest = min(SHORTEST_SECONDS, stop / 4) if by_time else SHORTEST_STEPS
+    length = max(length, shortest, TIMES_THE_NOISE * noise / rate)
     length = max(length, 0 if counts else SMALLEST_GAIN / rate)
     latest = min(stop, end - max(SHARE_FOR_TRACING * end, 0 if by_time else FEWEST_FOR_TRACING))
     latest = max(latest, min(stop, 0.7 * end))
-    first, last = max(latest - length, min(stop, latest) / 2), latest
-    for start in steps[(steps >= length / 2) & (steps + length <= latest)]:
-        if all(
-            abs(pace(floor, start, to) / rate - 1) < RATE_TOLERANCE
-            for to in (start + length, start + length / 2)
-        ):
-            first, last = float(start), float(start + length)
-            break
+
+    def paces(start: float) -> list[float]:
+        return [pace(floor, start, start + span) / rate for span in (length, length / 2)]
+
+    starts = [float(start) for start in steps[(steps >= length / 2) & (steps + length <= latest)]]
+    alike = (start for start in starts if all(abs(ratio - 1) < RATE_TOLERANCE for ratio in paces(start)))
+    # A late stretch has the largest heap, and leaves the least time and memory to inspect it.
+    judged = (start for start in starts if start >= stop / 2 and paces(start)[0] > 1 - RATE_TOLERANCE)
+    first = next(itertools.chain(alike, judged), max(latest - length, min(stop, latest) / 2))
+    last = min(first + length, latest)
     if not by_time:
         first, last = int(first), max(int(last), int(first) + 1)
-    live, children = signal(curve, "live_bytes").values, np.nan_to_num(curve.children_anon_bytes)
+    live, children = signal(curve, "live_bytes").values, growing[2]
     return Window(
         first, last, end, gauge, rate, pace(live, stop / 2, stop), pace(children, stop / 2, stop), noise
     )

@@ -6,8 +6,6 @@ from leakmatrix.cases.stepping import Stepping
 from leakmatrix.execution.runner import InspectionPlan
 from leakmatrix.execution.trial import TrialRunner
 
-LONGEST_LOOK_SECONDS = 30
-SHARE_OF_TIMEOUT = 1 / 8
 TICK_SECONDS = 0.25
 
 
@@ -21,7 +19,6 @@ def inspect_cell(runner: TrialRunner, stepping: Stepping) -> None:
             end=window.end - (2 * TICK_SECONDS if cell.is_by_time else 1),
             tick=TICK_SECONDS if cell.is_by_time else 1,
             gauge=window.gauge,
-            seconds=min(LONGEST_LOOK_SECONDS, SHARE_OF_TIMEOUT * spec.timeout),
             statements=statement_starts(runner.variant.source, stepping.loop_line),
         )
         runner.run(stepping, explain=plan)

@@ -49,6 +49,22 @@ class StatementGain(Struct):
     gain: float
 
 
+class Limits(Struct, frozen=True, omit_defaults=True):
+    """Which of them the inspection met."""
+
+    # A walk's share of --timeout, or too little of it for the steps that were to be inspected.
+    timeout: bool = False
+    memory_limit: bool = False
+    # The most seconds and objects of any walk.
+    walk_time: bool = False
+    objects: bool = False
+    # Python's small-object pools could not be read in time, or at all.
+    pools: bool = False
+    tracing_time: bool = False
+    script_ended: bool = False
+    failure: bool = False
+
+
 class Inspection(Struct):
     first: float
     last: float
@@ -61,3 +77,6 @@ class Inspection(Struct):
     holders: list[HolderGain]
     statements: list[StatementGain] = []
     is_finished: bool = False
+    # On the GPU if the gauge is the host's, and the other way round.
+    gained_elsewhere: int = 0
+    limits: Limits = Limits()

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, to_builtins
 
 from leakmatrix.analysis.cells import JudgedCell
-from leakmatrix.analysis.explanation import Explanation, Holder
+from leakmatrix.analysis.explanation import Explanation, Holder, Limit
 from leakmatrix.analysis.statements import Statement
 from leakmatrix.output.wording.axis import Axis
 from leakmatrix.output.wording.commands import memray_command, run_command, runs_from_copy
@@ -18,13 +18,28 @@ NOTABLE_SHARE = 0.1
 LONGEST_STATEMENT = 80
 HOLDER_FIELDS = ("path", "container", "keys", "cap", "contents", "lines")
 REMAINDERS = {
-    "native": "native",
+    "native": "in no object that could be seen (native memory, or lost Python objects over 512 bytes)",
     "children": "in child processes, which are not inspected",
     "fragmentation": "fragmentation, between things that are kept",
     "gpu": "GPU memory that no Python object owns",
     "count": "in bare threads or descriptors",
     "unknown": "not accounted for",
 }
+LIMITS: dict[Limit, str] = {
+    "timeout": "The inspection ran out of time; raise --timeout.",
+    "memory_limit": "The inspection ran out of memory; raise --memory-limit.",
+    "walk_time": "The heap walk reached its limit of 30 s; give the script less data.",
+    "objects": "The heap walk reached its limit of 6 million objects, or 750,000 in one container; "
+    "give the script less data.",
+    "pools": "Python's small-object pools could not be read, or not in time, so lost objects may be missing.",
+    "tracing_time": "Tracing a step took over 20 s, or its share of --timeout, so lines may be missing.",
+    "script_ended": "The script ended before the inspection did; let it run longer.",
+    "failure": "The inspection failed; see its trial's log.",
+    "crash": "The inspected trial crashed; see its log.",
+    "interrupted": "The inspection was interrupted.",
+    "walk": "The heap was too large to walk whole within --memory-limit and --timeout.",
+}
+RAISE = {"timeout": " Raise --timeout.", "memory_limit": " Raise --memory-limit."}
 
 
 class Point(Struct, frozen=True):
@@ -37,7 +52,7 @@ def _percent(share: float) -> str:
 
 
 def _number(count: float) -> str:
-    return f"{float(f'{count:.2g}'):,.10g}"
+    return f"{count:,.0f}" if count >= 10 else f"{float(f'{count:.2g}'):.10g}"
 
 
 class Account(Struct, frozen=True):
@@ -62,6 +77,21 @@ class Account(Struct, frozen=True):
 
     @property
     def headline(self) -> str:
+        """It is all that some readers get, so it says when it is partial, and why."""
+        limits = self.explanation.limits
+        if not limits:
+            return self._finding
+        return f"Partial: {self._finding} {' '.join(map(self._limit, limits))}"
+
+    def _limit(self, limit: Limit) -> str:
+        explanation = self.explanation
+        if limit != "slower_growth":
+            return LIMITS[limit]
+        seen = self._rate(max(explanation.own_growth, 0) / explanation.steps)
+        return f"The inspected trial gained {seen}, and the measured one {self._rate(explanation.own_rate)}."
+
+    @property
+    def _finding(self) -> str:
         explanation = self.explanation
         shares = [
             (explanation.unreferenced_share, "in objects that nothing refers to"),
@@ -73,14 +103,16 @@ class Account(Struct, frozen=True):
         ]
         if explanation.holders:
             first, *others = explanation.holders
-            held = f"`{first.found.path}` holds {_percent(first.share)} of the growth"
-            if others:
+            held = f"`{first.found.path}` " + (
+                f"holds {_percent(first.share)} of the growth" if first.share else "grows"
+            )
+            if any(other.share for other in others):
                 parts.insert(0, f"{_percent(explanation.held_share - first.share)} is in other holders")
             return "; ".join([held, listed(parts)] if parts else [held]) + "."
-        if explanation.remainder != "children" and not explanation.has_recurred:
+        if explanation.limits == ["slower_growth"] and explanation.remaining_share == 1:
             return "No holder was found, because the growth did not recur in the inspected trial."
         is_sure = explanation.remainder != "unknown" and not explanation.scattered_share
-        return f"{'No Python holder' if is_sure else 'No holder was found'}: {listed(parts)}."
+        return f"{'No Python holder was found' if is_sure else 'No holder was found'}: {listed(parts)}."
 
     @property
     def points(self) -> list[Point]:
@@ -91,19 +123,19 @@ class Account(Struct, frozen=True):
         what = found.container + (f" with {found.keys} keys" if found.keys else "")
         what += f", capped at {found.cap:,} items" if found.cap else ""
         what += ", replaced by a larger one" if found.is_replaced else ""
-        gains = self._rate(holder.rate)
-        gains += (
-            f" in {_number(holder.items_rate)} item{'s' * (_number(holder.items_rate) != '1')}"
-            if holder.items_rate
-            else ""
-        )
+        number = _number(holder.items_rate or 0)
+        items = f"{number} item{'s' * (number != '1')}"
+        if holder.share:
+            gains = f"{_percent(holder.share)}, {self._rate(holder.rate)}" + f" in {items}" * (number != "0")
+        else:
+            gains = f"{items} a {Axis.of(self.cell).unit}, whose share is not known"
         gains += f", {format_bytes(holder.gpu_rate)} of it on the GPU" if holder.gpu_rate else ""
         details = [f"Added to at {self._adder(adder)}." for adder in found.lines]
         if holder.is_shared:
             details.append("Emptying it alone frees little: something else holds the same objects.")
         if fix := remedy(holder):
             details.append(fix)
-        return Point(f"`{found.path}` ({what}): {_percent(holder.share)}, {gains}.", details)
+        return Point(f"`{found.path}` ({what}): {gains}.", details)
 
     def _adder(self, adder: Adder) -> str:
         if adder.module == "__main__":
@@ -112,12 +144,14 @@ class Account(Struct, frozen=True):
         return f"line {adder.line} of `{adder.module}`, in `{adder.function}`{caller}"
 
     def _types(self, entries: Sequence[TypeGain]) -> list[str]:
+        return list(map(self._type, entries))
+
+    def _type(self, entry: TypeGain) -> str:
+        name = f"`{entry.name}`{'' if entry.device == 'cpu' else f' on {entry.device}'}"
         steps = self.explanation.steps
-        return [
-            f"`{entry.name}`{'' if entry.device == 'cpu' else f' on {entry.device}'}: "
-            f"{_number(max(entry.objects, 0) / steps)} and {self._rate(entry.size / steps)}"
-            for entry in entries
-        ]
+        if entry.objects <= 0:
+            return f"{name}: {self._rate(entry.size / steps)}, in objects that get larger"
+        return f"{name}: {_number(entry.objects / steps)} and {self._rate(entry.size / steps)}"
 
     def _statement(self, statement: Statement) -> str:
         return f"{', calling '.join(map(self._line, statement.lines))}: {_percent(min(statement.gain, 1))}"
@@ -132,13 +166,16 @@ class Account(Struct, frozen=True):
                 "from the collector."
             )
             yield Point(f"Nothing in sight refers to these. {cause}", self._types(explanation.unreferenced))
+        if places := explanation.small_holders:
+            shares = [f"`{place.found.path}`: {_percent(place.share)}" for place in places]
+            yield Point("The largest of the many places:", shares)
         if {entry.name for entry in explanation.types} - {entry.name for entry in explanation.unreferenced}:
             yield Point("Types that grow, in objects and bytes:", self._types(explanation.types))
         is_located = explanation.held_share > 1 - NOTABLE_SHARE and explanation.holders[0].found.lines
         if not is_located and explanation.remainder != "children":
             if explanation.statements:
                 yield Point("It grows during:", list(map(self._statement, explanation.statements)))
-            elif explanation.has_recurred:
+            elif explanation.has_recurred and not explanation.limits:
                 yield Point("The statement during which it grows could not be told.")
             if self.wants_memray and self.offers_memray:
                 command = memray_command(self.cell.stored.record)
@@ -147,7 +184,7 @@ class Account(Struct, frozen=True):
                     f"To go deeper, with memray installed beside the same packages{where}: `{command}`"
                 )
         if not inspection.is_whole:
-            yield Point("The heap was too large to walk whole within --memory-limit and --timeout.")
+            yield Point("Only part of the heap was walked, so shares are rough and a holder may be missing.")
         if not inspection.is_finished:
             yield Point("The inspection was cut short, so native memory behind the holders is not counted.")
 
@@ -171,6 +208,7 @@ class Account(Struct, frozen=True):
                 "gpu_bytes_per_step": round(holder.gpu_rate, 2),
                 "items_per_step": holder.items_rate and round(holder.items_rate, 4),
                 "bytes_when_full": holder.size_when_full and round(holder.size_when_full),
+                "partial": bool(self.explanation.limits),
                 "shared": holder.is_shared,
                 "fix": remedy(holder),
             }
@@ -193,7 +231,8 @@ class Account(Struct, frozen=True):
 
         return {
             "finding": self.headline,
-            "complete": explanation.inspection.is_whole and explanation.inspection.is_finished,
+            "complete": not explanation.limits,
+            "limits": explanation.limits,
             "steps": [explanation.inspection.first, explanation.inspection.last],
             "held_share": round(explanation.held_share, 4),
             "unreferenced_share": round(explanation.unreferenced_share, 4),
@@ -221,7 +260,8 @@ def why_unexplained(cell: JudgedCell) -> str | None:
         return None
     if trial := record.inspected:
         why = trial.detail or "The script ended before the steps that were to be inspected, or see its log."
-        return f"The inspection, trial {trial.number}, found nothing. {why}"
+        advice = RAISE.get(trial.status, "")
+        return f"The inspection, trial {trial.number}, found nothing. {why}{advice}"
     return (
         f"To see what holds the memory: `{run_command(record, '--explain')}`"
         if cell.leaks and cell.window

@@ -21,5 +21,8 @@ def remedy(holder: Holder) -> str | None:
             "These tensors stay on the GPU. Keep them on the host, frames as `uint8`, and cap their number."
         )
     if found.container == "functools._lru_cache_wrapper" and found.cap is None:
-        return "This cache has no limit, and keeps its arguments too. Give it a `maxsize`."
+        return (
+            "This cache has no limit, and keeps its arguments too. Give it a `maxsize`. "
+            "If it is a library's, call its `cache_clear()` now and then."
+        )
     return None

@@ -6,7 +6,7 @@ import gc
 import io
 import itertools
 from array import array
-from typing import Any, Callable, Optional
+from typing import Any, Callable, List, Optional
 
 from .reflect import is_a, namespace_of, type_name
 
@@ -65,6 +65,14 @@ def key_type_of(thing: object) -> Optional[str]:
         return None
     newest = list(itertools.islice(base.__iter__(thing), max(0, base.__len__(thing) - KEYS_LOOKED_AT), None))
     return " or ".join(name for name, _ in collections.Counter(map(type_name, newest)).most_common(2)) or None
+
+
+def items_after(thing: Any, length: int) -> List[Any]:
+    """Keys and values. A set has no order, so any items stand for its newest."""
+    thing = table_of(thing)
+    base = _base_among(thing, (dict, list, set, collections.deque))
+    views = [] if base is None else [base.__iter__(thing), *([dict.values(thing)] if base is dict else [])]
+    return [item for view in views for item in itertools.islice(view, length, None)]
 
 
 def empty(thing: Any) -> bool:

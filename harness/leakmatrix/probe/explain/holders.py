@@ -3,6 +3,7 @@
 import collections
 import ctypes
 import functools
+import gc
 import sys
 import types
 from typing import Any, Callable, Counter, Dict, List, Optional, Set
@@ -55,6 +56,10 @@ class Part:
         # While these are held, letting go of the rest frees only what is new.
         self.old_items = [walk.things[child] for child in kept]
         self.old_table = growth.before.sizes[old] if kept and old is not None else 0
+        if id(thing) in after.unopened and old is not None:
+            added_items = {id(walk.things[child]) for child in after.children(node)}
+            self.old_items = [item for item in gc.get_referents(thing) if id(item) not in added_items]
+            self.old_table = growth.before.sizes[old]
         self.releasable = after.totals[node] - sum(after.totals[child] for child in kept) - self.old_table
         self.watched = [walk.things[child] for child in kept[:MOST_WATCHED_ITEMS]]
         table = containers.table_of(thing)

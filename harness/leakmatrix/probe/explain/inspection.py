@@ -3,57 +3,117 @@
 import contextlib
 import gc
 import sys
+import threading
 import time
-from typing import Any, Callable, Dict, Generator, List
+from typing import Any, Callable, Dict, Generator, List, Optional, Set
 
 from ..channel import Channel
 from ..sampler import clear_type_cache
+from .budget import Budget
 from .gauges import Gauges, collect_garbage
 from .holders import LiveHolder
 from .reflect import frames_from
 from .release import release
 from .survey import Survey, thaw_and_collect
-from .tracing import Adders, Statements, Tracer
+from .tracing import Adders, Listener, Statements, Tracer
 
 MOST_WATCHED = 6
 # Tracing goes on for the first, for the second while nothing is found, and gives up mid-step at the third.
 ENOUGH_SECONDS, PATIENT_SECONDS, LONGEST_SECONDS = 0.4, 2.0, 20.0
+# Shares of the time that is left. The second walk has more to cover, and must get as deep as the first.
+FIRST_WALK_SHARE, SECOND_WALK_SHARE, TRACING_SHARE = 1 / 6, 0.45, 1 / 4
+# The second look, the comparison and the release take about this many times the first look.
+LATER_WORK = 2.5
+RELEASE_PAUSE_SECONDS = 3.0
 
 # Yields the step at which it wants to go on, and is sent the step that has come.
 Course = Generator[float, float, float]
 
 
 class Inspector:
-    def __init__(self, channel: Channel, job: Dict[str, Any], loop_thread: Callable[[], int]) -> None:
-        self._channel, self._job, self._plan, self._loop_thread = channel, job, job["explain"], loop_thread
+    def __init__(self, channel: Channel, job: Dict[str, Any], timed_thread: Optional[int]) -> None:
+        """`timed_thread` runs the script, if its steps are seconds. Otherwise the loop's thread inspects."""
+        self._channel, self._job, self._plan, self._timed_thread = channel, job, job["explain"], timed_thread
         self._gauges = Gauges(bool(job["gpu"]))
-        self.tracer = Tracer()
+        self._tracer = Tracer()
         self._holders: List[LiveHolder] = []
         self._findings: Dict[str, Any] = {}
+        self._limits: Set[str] = set()
+        self.budget = Budget(job["timeout"])
+        self.is_between_looks = self.has_script_ended = False
 
     def run(self) -> Course:
-        plan = self._plan
+        """It is also woken when the budget is short, and between the looks when the script ends."""
+        plan, budget, survey = self._plan, self.budget, Survey(self._job)
+        yield 0
+        whole = budget.left
+        budget.reserve(whole / 2)
         first = yield plan["first"]
-        survey = Survey(self._job)
-        clear_type_cache()
-        thaw_and_collect()
-        survey.look_first()
-        held = self._read_settled()
-        last = yield first + plan["last"] - plan["first"]
-        gained = self._read_settled() - held
-        self._holders, census = survey.look_again()
-        self._send(first=first, last=last, gained=gained, collector_is_off=not gc.isenabled(), **census)
+        with self._tracer.others_paused(budget.left / 2):
+            before = budget.left
+            clear_type_cache()
+            thaw_and_collect()
+            survey.look_first(budget.for_walk(FIRST_WALK_SHARE))
+            held, held_elsewhere = self._read_settled(), self._read_elsewhere()
+        cost = before - budget.left
+        budget.reserve(max(whole / 5, LATER_WORK * cost))
+        self.is_between_looks = True
+        last = yield max(first, plan["first"]) + plan["last"] - plan["first"]
+        self.is_between_looks = False
+        with self._tracer.others_paused(budget.left):
+            gained, elsewhere = self._read_settled() - held, self._read_elsewhere() - held_elsewhere
+            self._holders, census = survey.look_again(budget.for_walk(SECOND_WALK_SHARE))
+            self._limits |= survey.limits | self._missed_stretch(first, last)
+            self._findings.update(first=first, last=last, gained=gained, gained_elsewhere=elsewhere)
+            self._send(collector_is_off=not gc.isenabled(), **census)
+            # What the look left behind is not the script's growth.
+            held = self._read() - gained
+        if self.has_script_ended:
+            return last
 
+        budget.reserve(min(budget.left / 2, max(whole / 10, cost)))
         now = yield from self._find_adders(last, (last + plan["end"]) / 2)
         now = yield from self._meter_statements(now, plan["end"])
-        thaw_and_collect()
-        release(self._holders, self._gauges, plan["gauge"], (last - first) / (now - first))
-        self._send(is_finished=True)
+        self._release((last - first) / (now - first), held, gained)
         return now
 
+    def note_failure(self) -> None:
+        if self._findings:
+            self._limits.add("failure")
+            self._send()
+
+    def _missed_stretch(self, first: float, last: float) -> Set[str]:
+        planned_first, planned_last = self._plan["first"], self._plan["last"]
+        shared = min(last, planned_last) - max(first, planned_first)
+        was_early = first < planned_first or last < planned_last
+        if was_early and shared < max(last - first, planned_last - planned_first) / 2:
+            return {"script_ended" if self.has_script_ended else "timeout"}
+        return set()
+
+    def _release(self, share_of_steps: float, held: int, gained: int) -> None:
+        gauge = self._plan["gauge"]
+        # A thread that is let go of must run in order to end.
+        with self._tracer.others_paused(0 if gauge == "threads" else RELEASE_PAUSE_SECONDS):
+            thaw_and_collect()
+            if self._timed_thread is not None and gained > 0:
+                # Less is done in a second that is traced.
+                share_of_steps = max(share_of_steps, gained / max(self._read() - held, gained))
+            release(self._holders, self._gauges, gauge, share_of_steps)
+            self._send(is_finished=True)
+
     def _send(self, **findings: Any) -> None:
-        self._findings.update(findings, holders=[holder.facts for holder in self._holders])
+        self._limits.update(["tracing_time"] * self._tracer.ran_out_of_time)
+        self._findings.update(
+            findings,
+            holders=[holder.facts for holder in self._holders],
+            limits=dict.fromkeys(self._limits, True),
+        )
         self._channel.send({"event": "inspection", **self._findings})
+
+    def _read_elsewhere(self) -> int:
+        """The host's memory and the GPU's can grow together."""
+        other = {"gpu": "live", "live": "gpu", "resident": "gpu"}.get(self._plan["gauge"])
+        return self._gauges.read(other) if other else 0
 
     def _read(self) -> int:
         collect_garbage()
@@ -63,9 +123,12 @@ class Inspector:
         clear_type_cache()
         return self._read()
 
+    def _start_tracing(self, listener: Listener) -> None:
+        self._tracer.start(listener, min(LONGEST_SECONDS, TRACING_SHARE * self.budget.left))
+
     def _trace_steps(self, now: float, end: float, has_found: Callable[[], object]) -> Course:
         began = time.monotonic()
-        while now < end and not self.tracer.gave_up:
+        while now < end and not self._tracer.gave_up and not self.budget.is_short():
             if time.monotonic() - began > (ENOUGH_SECONDS if has_found() else PATIENT_SECONDS):
                 break
             now = yield now + self._plan["tick"]
@@ -76,20 +139,19 @@ class Inspector:
         watchers = [holder.watcher() for holder in watched]
         if any(watchers):
             adders = Adders(self._job["path"], watchers)
-            self.tracer.join()
-            self.tracer.start(adders, min(LONGEST_SECONDS, self._plan["seconds"]))
+            self._start_tracing(adders)
             now = yield from self._trace_steps(now, end, lambda: not watchers[0] or adders.counts[0])
-            self.tracer.stop()
+            self._tracer.stop()
             for holder, lines in zip(watched, adders.found()):
                 holder.facts["lines"] = lines
             self._send()
         return now
 
     def _meter_statements(self, now: float, end: float) -> Course:
-        thread = self._loop_thread()
+        thread = self._timed_thread or threading.get_ident()
         frames = frames_from(sys._current_frames().get(thread))
         own = [frame for frame in frames if frame.f_code.co_filename == self._job["path"]]
-        if not own or now + 2 * self._plan["tick"] > end:
+        if not own or now + 2 * self._plan["tick"] > end or self.budget.is_short():
             return now
         # Collecting after every statement is affordable only among new objects.
         collect_garbage()
@@ -98,16 +160,15 @@ class Inspector:
         loop = own[0] if self._job["loop_line"] else own[-1]
         statements = Statements(loop, thread, self._plan["statements"], self._read)
         del own, loop
-        self.tracer.join()
-        self.tracer.start(statements, min(LONGEST_SECONDS, self._plan["seconds"]))
+        self._start_tracing(statements)
         # In the first step, the garbage of the step before is frozen.
         start = yield now + self._plan["tick"]
         statements.forget()
         now = yield from self._trace_steps(
             start, min(end, start + self._plan["last"] - self._plan["first"]), lambda: now
         )
-        if now > start and not self.tracer.gave_up:
-            self.tracer.stop()
+        if now > start and not self._tracer.gave_up:
+            self._tracer.stop()
             self._send(statements=statements.found(now - start))
-        self.tracer.stop()
+        self._tracer.stop()
         return now

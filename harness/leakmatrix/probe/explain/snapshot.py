@@ -4,13 +4,15 @@ import bisect
 from array import array
 from typing import Dict, Iterator, List, Optional
 
+POINTER_BYTES = 8
+
 
 class Snapshot:
     """Numbers only, so that it keeps nothing alive. A node is an index, and siblings lie side by side."""
 
     __slots__ = (
         "cut_depth", "ends", "firsts", "ids", "is_whole", "kinds", "levels", "root_names", "roots", "sizes",
-        "totals", "unopened", "unreached", "widths",
+        "totals", "unopened", "unopened_lengths", "unreached", "widths",
     )  # fmt: skip
 
     def __init__(self) -> None:
@@ -24,8 +26,8 @@ class Snapshot:
         self.levels = array("I")
         self.cut_depth: Optional[int] = None
         self.is_whole = False
-        # The ids of containers that were too large to look into.
-        self.unopened = array("Q")
+        # The ids of containers that were too large to look into, and their numbers of items.
+        self.unopened, self.unopened_lengths = array("Q"), array("Q")
         # The objects that nothing in sight refers to.
         self.unreached = range(0)
 
@@ -50,9 +52,12 @@ class Snapshot:
 
     def cut(self, depth: int) -> None:
         """Two snapshots that did not both finish can be compared only as deep as both went."""
-        count = self.levels[min(depth, len(self.levels)) - 1]
+        *_, edge, count = [0, *self.levels[:depth]]
         for column in (self.ids, self.kinds, self.sizes, self.firsts, self.ends, self.widths):
             del column[count:]
+        # A dictionary's table grows only now and then, so a container at the edge shows its growth by these.
+        for node in range(edge, count):
+            self.sizes[node] += POINTER_BYTES * self.widths[node]
         self.roots = array("I", [node for node in self.roots if node < count])
         self.unreached, self.is_whole = range(0), False
 

@@ -5,10 +5,11 @@ import contextlib
 import gc
 import json
 import os
-from typing import Any, Counter, Dict, Iterator, List, Optional, Tuple
+from typing import Any, Counter, Dict, Iterator, List, Optional, Set, Tuple
 
 from .. import proctree
 from .arrays import without_tensor_overrides
+from .budget import Allowance
 from .gauges import collect_garbage
 from .growth import Growth
 from .holders import LiveHolder, find_holders
@@ -44,30 +45,38 @@ class Survey:
         self._before: Optional[Snapshot] = None
         # As text, which is one object, and so does not show up in the second census.
         self._lost_before = "null"
+        self.limits: Set[str] = set()
 
-    def look_first(self) -> None:
+    def look_first(self, allowance: Allowance) -> None:
         with _collector_paused(), without_tensor_overrides():
-            walk, lost = self._look()
+            walk, lost = self._look(allowance)
             self._before, self._lost_before = walk.snapshot, json.dumps(lost)
 
-    def look_again(self) -> Tuple[List[LiveHolder], Dict[str, Any]]:
+    def look_again(self, allowance: Allowance) -> Tuple[List[LiveHolder], Dict[str, Any]]:
         assert self._before is not None
         with _collector_paused(), without_tensor_overrides():
-            walk, lost = self._look()
+            walk, lost = self._look(allowance)
             growth = Growth(self._before, walk)
             holders = find_holders(growth, walk, keys_in(self._job["source"]))
             self._before = None
             return holders, self._census(growth, walk, lost)
 
-    def _look(self) -> Tuple[Walk, Optional[Dict[str, List[int]]]]:
-        seconds, before = self._job["explain"]["seconds"], self._before
+    def _look(self, allowance: Allowance) -> Tuple[Walk, Optional[Dict[str, List[int]]]]:
+        before = self._before
         census = gc.get_objects()
-        pools = take_pool_census(seconds / 4)
+        pools = take_pool_census(allowance.seconds / 4)
         roots = find_roots(self._job["path"], before.named_roots() if before else None)
         roots.closed.extend([self, vars(self), *(before.parts() if before else ())])
         headroom = self._job["memory_limit"] - proctree.quick_anonymous(os.getpid())
-        walk = Walk(seconds, min(MOST_OBJECTS, int(SHARE_OF_HEADROOM * headroom / BYTES_AN_OBJECT)), before)
+        affordable = int(SHARE_OF_HEADROOM * headroom / BYTES_AN_OBJECT)
+        walk = Walk(allowance.seconds, min(MOST_OBJECTS, affordable), before)
         walk.run(roots, census + (pools.with_buffers if pools else []))
+        if walk.ran_out_of_time:
+            self.limits.add(allowance.limit)
+        if walk.ran_out_of_room:
+            self.limits.add("memory_limit" if affordable < MOST_OBJECTS else "objects")
+        if pools is None and walk.snapshot.is_whole:
+            self.limits.add("pools")
         return walk, _never_walked(pools, walk) if pools and walk.snapshot.is_whole else None
 
     def _census(self, growth: Growth, walk: Walk, lost: Optional[Dict[str, List[int]]]) -> Dict[str, Any]:

@@ -1,13 +1,15 @@
 """Follows the script line by line for a few steps."""
 
 import collections
+import contextlib
 import sys
 import threading
 import time
 import types
-from typing import Any, Callable, Counter, Dict, List, Optional, Sequence, Tuple
+from typing import Any, Callable, Counter, Dict, Iterator, List, Optional, Sequence, Tuple
 
 from .reflect import frames_from, function_name, is_probe_frame, module_of
+from .threads import MainThreadCall, Pause
 
 MOST_ADDERS = 3
 SMALLEST_SHARE_OF_ADDITIONS = 0.1
@@ -29,25 +31,43 @@ class Tracer:
     def __init__(self) -> None:
         self._listener: Optional[Listener] = None
         self._deadline = 0.0
+        self._pause = Pause()
+        # Not from its start, since tracing slows it down.
+        self._join_in_main = MainThreadCall(self._join)
+        self.ran_out_of_time = False
         threading.settrace(self._trace)
 
     @property
     def gave_up(self) -> bool:
         return self._listener is None
 
-    def join(self) -> None:
+    def _join(self) -> None:
         sys.settrace(self._trace)
 
-    def start(self, listener: Listener, seconds: float) -> None:
+    def _attach(self, follows: Callable[[types.FrameType], bool]) -> None:
         for innermost in sys._current_frames().values():
             for frame in frames_from(innermost):
-                frame.f_trace = self._trace if listener.follows(frame) else None
+                frame.f_trace = self._trace if follows(frame) else None
+
+    @contextlib.contextmanager
+    def others_paused(self, seconds: float) -> Iterator[None]:
+        """So that the heap and the gauges describe one moment."""
+        with self._pause.lasting(seconds):
+            self._attach(lambda frame: not is_probe_frame(frame))
+            yield
+            self._attach(lambda _: False)
+
+    def start(self, listener: Listener, seconds: float) -> None:
+        self._join()
+        self._join_in_main.request()
+        self._attach(listener.follows)
         self._listener, self._deadline = listener, time.monotonic() + seconds
 
     def stop(self) -> None:
         self._listener = None
 
     def _trace(self, frame: types.FrameType, event: str, _: object) -> Any:
+        self._pause.wait()
         listener = self._listener
         if listener is None or not listener.follows(frame):
             return None
@@ -57,6 +77,7 @@ class Tracer:
             # It would be raised in the script.
             self.stop()
         if time.monotonic() > self._deadline:
+            self.ran_out_of_time = True
             self.stop()
         return self._trace
 

@@ -5,6 +5,7 @@ import gc
 import time
 from typing import Any, Dict, Iterable, List, Optional, Set
 
+from . import containers
 from .classes import Anatomy, Classes
 from .reflect import type_name
 from .roots import Root, Roots
@@ -30,7 +31,8 @@ class Walk:
         self._deadline, self._most_objects = time.monotonic() + seconds, most_objects
         # What was opened the first time has grown since, and must be opened again.
         self._most_items = LARGEST_SHARE * most_objects * (4 if earlier else 1)
-        self._unopened = set(earlier.unopened if earlier else ())
+        self._unopened = dict(zip(earlier.unopened, earlier.unopened_lengths)) if earlier else {}
+        self.ran_out_of_time = self.ran_out_of_room = False
 
     def run(self, roots: Roots, census: List[Any]) -> None:
         """`census` is all that the collector tracked before the walk made objects of its own."""
@@ -85,8 +87,10 @@ class Walk:
         end = len(self.things)
         for start in range(len(self.snapshot.sizes), end, CHECK_EVERY):
             # The roots themselves are always visited.
-            is_spent = time.monotonic() > self._deadline or len(self.things) > self._most_objects
-            if is_spent and self.snapshot.levels:
+            is_late, is_full = time.monotonic() > self._deadline, len(self.things) > self._most_objects
+            if (is_late or is_full) and self.snapshot.levels:
+                self.ran_out_of_time |= is_late
+                self.ran_out_of_room |= is_full
                 raise OutOfBudget
             self._visit(self.things[start : min(start + CHECK_EVERY, end)])
 
@@ -109,7 +113,7 @@ class Walk:
             add_width(len(children))
             add_first(len(things))
             if len(children) > CHECK_EVERY and self._is_too_large(thing, children):
-                children = []
+                children = self._added_to(thing)
             for child in children:
                 if id(child) not in seen:
                     see(id(child))
@@ -126,8 +130,15 @@ class Walk:
     def _is_too_large(self, thing: Any, children: List[Any]) -> bool:
         if len(children) > self._most_items or id(thing) in self._unopened:
             self.snapshot.unopened.append(id(thing))
+            self.snapshot.unopened_lengths.append(containers.length_of(thing) or 0)
+            self.ran_out_of_room = True
             return True
         return False
+
+    def _added_to(self, thing: Any) -> List[Any]:
+        """What a container that is too large to open has gained since the earlier walk."""
+        length = self._unopened.get(id(thing))
+        return [] if length is None else containers.items_after(thing, length)
 
 
 def _numbered(names: Iterable[str]) -> Iterable[str]:
