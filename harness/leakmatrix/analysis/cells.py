@@ -42,10 +42,11 @@ class JudgedCell(Struct, frozen=True, dict=True):
     @cached_property
     def explanation(self) -> Explanation | None:
         trial = self.stored.record.inspected
-        if not (trial and trial.inspection and self.window):
+        if not (trial and trial.inspection):
             return None
         has_fragmentation = self.host is not None and self.host.source == "heap_size"
-        return Explanation(self.window, trial.inspection, has_fragmentation)
+        window = self.window or Window.seen_by(trial.inspection)
+        return Explanation(window, trial.inspection, has_fragmentation, trial.status)
 
     @property
     def may_be_capped(self) -> bool:

@@ -27,8 +27,6 @@ class InspectionPlan(Struct, frozen=True):
     end: float
     tick: float
     gauge: Gauge
-    # The budget of each look.
-    seconds: float
     # For each line, the first line of its statement; negative where that is a whole inner loop.
     statements: list[int]
 
