@@ -51,6 +51,7 @@ class Inspector:
         first = yield plan["first"]
         with self._tracer.others_paused(budget.left / 2):
             before = budget.left
+            survey.rehearse()
             clear_type_cache()
             thaw_and_collect()
             survey.look_first(budget.for_walk(FIRST_WALK_SHARE))

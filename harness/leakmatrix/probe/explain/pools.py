@@ -58,7 +58,8 @@ def take_pool_census(seconds: float) -> Optional[PoolCensus]:
             for layout, (offset, classes) in enumerate(layouts):
                 if block >= 8 * (offset + 2):
                     is_live = list(map(REFERENCE_COUNTS.__contains__, words[offset :: block // 8]))
-                    types = list(itertools.compress(words[offset + 1 :: block // 8], is_live))
+                    # Not a list, whose integers would be counted in the next pool.
+                    types = array("Q", itertools.compress(words[offset + 1 :: block // 8], is_live))
                     found[layout, block].update(filter(classes.__contains__, types))
                     if not offset and not wanted.isdisjoint(types):
                         places = itertools.compress(itertools.count(address, block), is_live)

@@ -16,6 +16,9 @@ PROBE_PREFIX = __name__.partition("_probe.")[0]
 
 _mro = vars(type)["__mro__"].__get__
 _class_dict = vars(type)["__dict__"].__get__
+_get_dict = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)(
+    ("PyObject_GenericGetDict", ctypes.pythonapi)
+)
 
 
 def _class_variables(cls: object) -> Any:
@@ -61,10 +64,8 @@ def namespace_of(thing: object) -> Optional[Dict[Any, Any]]:
     """The real dictionary of an instance, a module or a class."""
     if is_a(thing, type):
         return cast(Dict[Any, Any], gc.get_referents(_class_variables(thing))[0])
-    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)
     try:
-        get_dict = prototype(("PyObject_GenericGetDict", ctypes.pythonapi))
-        return cast(Dict[Any, Any], get_dict(ctypes.py_object(thing), None))
+        return cast(Dict[Any, Any], _get_dict(ctypes.py_object(thing), None))
     except AttributeError:
         return None
 

@@ -31,6 +31,12 @@ class Roots(NamedTuple):
     closed: List[Any]
 
 
+def probe_generators(census: List[Any]) -> List[Any]:
+    """The inspection's own course is one, and its variables are no growth."""
+    running = (thing for thing in census if type(thing) is types.GeneratorType and thing.gi_running)
+    return [thing for thing in running if thing.gi_frame and is_probe_frame(thing.gi_frame)]
+
+
 def find_roots(script: str, earlier: Optional[Collection[str]]) -> Roots:
     """A module that is new since the earlier walk is no root, and so counts as growth of `sys.modules`."""
     roots = Roots([], [], [])

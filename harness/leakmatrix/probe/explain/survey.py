@@ -15,7 +15,7 @@ from .growth import Growth
 from .holders import LiveHolder, find_holders
 from .paths import keys_in
 from .pools import LARGEST_BLOCK, PoolCensus, take_pool_census
-from .roots import find_roots
+from .roots import find_roots, probe_generators
 from .snapshot import Snapshot
 from .walk import Walk
 
@@ -24,8 +24,8 @@ BYTES_AN_OBJECT = 300
 SHARE_OF_HEADROOM = 0.5
 MOST_OBJECTS = 6_000_000
 MOST_TYPES = 12
-# The probe's own come and go.
-FEWEST_LOST_OBJECTS = 20
+# The probe's own come and go, and it counts with integers.
+FEWEST_LOST_OBJECTS, FEWEST_LOST_INTEGERS = 20, 200
 
 
 @contextlib.contextmanager
@@ -47,6 +47,14 @@ class Survey:
         self._lost_before = "null"
         self.limits: Set[str] = set()
 
+    def rehearse(self) -> None:
+        """A first look fills some of Python's own caches, which the second would take for growth."""
+        with _collector_paused(), without_tensor_overrides():
+            walk = Walk(0, 0, None)
+            walk.run(find_roots(self._job["path"], None), [])
+            take_pool_census(0)
+            json.dumps(_never_walked(PoolCensus(collections.Counter(), collections.Counter(), []), walk))
+
     def look_first(self, allowance: Allowance) -> None:
         with _collector_paused(), without_tensor_overrides():
             walk, lost = self._look(allowance)
@@ -67,6 +75,7 @@ class Survey:
         pools = take_pool_census(allowance.seconds / 4)
         roots = find_roots(self._job["path"], before.named_roots() if before else None)
         roots.closed.extend([self, vars(self), *(before.parts() if before else ())])
+        roots.closed.extend(probe_generators(census))
         headroom = self._job["memory_limit"] - proctree.quick_anonymous(os.getpid())
         affordable = int(SHARE_OF_HEADROOM * headroom / BYTES_AN_OBJECT)
         walk = Walk(allowance.seconds, min(MOST_OBJECTS, affordable), before)
@@ -88,7 +97,7 @@ class Survey:
         objects, sizes, earlier = growth.objects.copy(), growth.sizes.copy(), json.loads(self._lost_before)
         for name, now in lost.items() if lost and earlier else ():
             gained, pooled, pooled_bytes = (new - old for new, old in zip(now, earlier.get(name, [0, 0, 0])))
-            if gained >= FEWEST_LOST_OBJECTS and pooled > 0:
+            if gained >= (FEWEST_LOST_INTEGERS if name == "int" else FEWEST_LOST_OBJECTS) and pooled > 0:
                 kind, size = walk.classes.kind(name), min(max(pooled_bytes // pooled, 0), LARGEST_BLOCK)
                 for tally, amount in ((objects, 1), (counts, 1), (sizes, size), (unreferenced, size)):
                     tally[kind] += gained * amount
