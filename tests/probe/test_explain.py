@@ -100,6 +100,29 @@ for step in range(400):
     assert paths(explain(cli, loop)) == ["__main__.kept", "__main__.log"]
 
 
+@pytest.mark.parametrize("target", ["python==3.6", "current"])
+def test_objects_are_counted_exactly(cli, target):
+    loop = """
+kept, log = [], "-"
+for step in range(100):
+    kept.append([bytes(30_000), [step + n / 7 for n in range(125)], {"a": "x" * (10_000 + step)}])
+    kept[-1][1] += [None] * 1000
+    log += "x" * 10_000
+"""
+    shown = cli("run", cli.script(loop), "--on", target, "--explain").stdout
+    (cell,) = json.loads(cli("report", "results/latest", "--json").stdout)["cells"]
+    counts = {entry["type"]: entry["objects_per_step"] for entry in cell["explanation"]["types"]}
+    assert counts == {"bytes": 1, "str": 1, "list": 2, "float": 125}
+    assert "float: 125 and " in shown
+
+
+def test_lost_objects_too_large_for_the_pools_are_not_called_native(cli):
+    cell = explain(cli, planted(INCREF, "lose(str(step).ljust(9000))"))
+    finding = cell["explanation"]["finding"]
+    assert "is native" not in finding
+    assert "lost Python objects over 512 bytes" in finding
+
+
 def test_a_cell_that_does_not_grow_is_not_inspected(cli):
     cell = explain(cli, IDLE)
     assert cell["holders"] is None

@@ -29,7 +29,7 @@ LIMITS: dict[Limit, str] = {
     "timeout": "The inspection ran out of time; raise --timeout.",
     "memory_limit": "The inspection ran out of memory; raise --memory-limit.",
     "walk_time": "The heap walk reached its limit of 30 s; give the script less data.",
-    "objects": "The heap walk reached its limit of 6 million objects, or 750,000 in one container; "
+    "objects": "The heap walk reached its limit of 6 million objects, or 750,000 references from one; "
     "give the script less data.",
     "pools": "Python's small-object pools could not be read, or not in time, so lost objects may be missing.",
     "tracing_time": "Tracing a step took over 20 s, or its share of --timeout, so lines may be missing.",
@@ -110,9 +110,12 @@ class Account(Struct, frozen=True):
                 parts.insert(0, f"{_percent(explanation.held_share - first.share)} is in other holders")
             return "; ".join([held, listed(parts)] if parts else [held]) + "."
         if explanation.limits == ["slower_growth"] and explanation.remaining_share == 1:
-            return "No holder was found, because the growth did not recur in the inspected trial."
-        is_sure = explanation.remainder != "unknown" and not explanation.scattered_share
-        return f"{'No Python holder was found' if is_sure else 'No holder was found'}: {listed(parts)}."
+            return "no holder was found, because the growth did not recur."
+        if explanation.limits:
+            return f"no holder was found so far; {listed(parts)}."
+        return (
+            f"No {'single' if explanation.scattered_share else 'Python'} holder was found: {listed(parts)}."
+        )
 
     @property
     def points(self) -> list[Point]:

@@ -24,6 +24,8 @@ ENOUGH_SECONDS, PATIENT_SECONDS, LONGEST_SECONDS = 0.4, 2.0, 20.0
 FIRST_WALK_SHARE, SECOND_WALK_SHARE, TRACING_SHARE = 1 / 6, 0.45, 1 / 4
 # The second look, the comparison and the release take about this many times the first look.
 LATER_WORK = 2.5
+# The script needs some of the time in which to grow.
+MOST_RESERVED = 0.85
 RELEASE_PAUSE_SECONDS = 3.0
 
 # Yields the step at which it wants to go on, and is sent the step that has come.
@@ -57,7 +59,7 @@ class Inspector:
             survey.look_first(budget.for_walk(FIRST_WALK_SHARE))
             held, held_elsewhere = self._read_settled(), self._read_elsewhere()
         cost = before - budget.left
-        budget.reserve(max(whole / 5, LATER_WORK * cost))
+        budget.reserve(min(max(whole / 5, LATER_WORK * cost), MOST_RESERVED * budget.left))
         self.is_between_looks = True
         last = yield max(first, plan["first"]) + plan["last"] - plan["first"]
         self.is_between_looks = False
@@ -103,7 +105,6 @@ class Inspector:
             self._send(is_finished=True)
 
     def _send(self, **findings: Any) -> None:
-        self._limits.update(["tracing_time"] * self._tracer.ran_out_of_time)
         self._findings.update(
             findings,
             holders=[holder.facts for holder in self._holders],
@@ -127,6 +128,10 @@ class Inspector:
     def _start_tracing(self, listener: Listener) -> None:
         self._tracer.start(listener, min(LONGEST_SECONDS, TRACING_SHARE * self.budget.left))
 
+    def _note_nothing_traced(self) -> None:
+        if self._tracer.ran_out_of_time or self.budget.is_short():
+            self._limits.add("tracing_time")
+
     def _trace_steps(self, now: float, end: float, has_found: Callable[[], object]) -> Course:
         began = time.monotonic()
         while now < end and not self._tracer.gave_up and not self.budget.is_short():
@@ -145,6 +150,8 @@ class Inspector:
             self._tracer.stop()
             for holder, lines in zip(watched, adders.found()):
                 holder.facts["lines"] = lines
+            if watchers[0] and not adders.counts[0]:
+                self._note_nothing_traced()
             self._send()
         return now
 
@@ -152,7 +159,7 @@ class Inspector:
         thread = self._timed_thread or threading.get_ident()
         frames = frames_from(sys._current_frames().get(thread))
         own = [frame for frame in frames if frame.f_code.co_filename == self._job["path"]]
-        if not own or now + 2 * self._plan["tick"] > end or self.budget.is_short():
+        if not own or now + 2 * self._plan["tick"] > end:
             return now
         # Collecting after every statement is affordable only among new objects.
         collect_garbage()
@@ -171,5 +178,7 @@ class Inspector:
         if now > start and not self._tracer.gave_up:
             self._tracer.stop()
             self._send(statements=statements.found(now - start))
+        elif not any(holder.facts.get("lines") for holder in self._holders):
+            self._note_nothing_traced()
         self._tracer.stop()
         return now

@@ -61,6 +61,7 @@ class Tracer:
         self._join()
         self._join_in_main.request()
         self._attach(listener.follows)
+        self.ran_out_of_time = False
         self._listener, self._deadline = listener, time.monotonic() + seconds
 
     def stop(self) -> None:

@@ -11,7 +11,8 @@ from .reflect import type_name
 from .roots import Root, Roots
 from .snapshot import Snapshot
 
-CHECK_EVERY = 4096
+# The budget is checked after this many objects, or sooner if they refer to this many others.
+CHECK_EVERY, CHECK_EVERY_REFERENCES = 4096, 65536
 # A container with more than this share of the budget in items would leave none for the rest.
 LARGEST_SHARE = 1 / 8
 
@@ -85,7 +86,8 @@ class Walk:
 
     def _visit_level(self) -> None:
         end = len(self.things)
-        for start in range(len(self.snapshot.sizes), end, CHECK_EVERY):
+        while len(self.snapshot.sizes) < end:
+            start = len(self.snapshot.sizes)
             # The roots themselves are always visited.
             is_late, is_full = time.monotonic() > self._deadline, len(self.things) > self._most_objects
             if (is_late or is_full) and self.snapshot.levels:
@@ -99,6 +101,7 @@ class Walk:
         snapshot, things, seen, known = self.snapshot, self.things, self._seen, self.classes.known
         add_kind, add_size, add_width = snapshot.kinds.append, snapshot.sizes.append, snapshot.widths.append
         add_first, add_end, see, queue = snapshot.firsts.append, snapshot.ends.append, seen.add, things.append
+        references = 0
         for thing in batch:
             anatomy = known.get(id(type(thing))) or self.classes.learn(type(thing))
             kind, header, size_of, referents, buffer = anatomy
@@ -119,6 +122,9 @@ class Walk:
                     see(id(child))
                     queue(child)
             add_end(len(things))
+            references += len(children)
+            if references > CHECK_EVERY_REFERENCES:
+                return
 
     def _with_buffer(self, thing: Any, anatomy: Anatomy, size: int) -> Any:
         # Sparse and deleted tensors, among others, have no plain buffer.
