@@ -56,6 +56,39 @@ def test_a_service_that_only_the_timeout_ends(cli, target, start):
     assert lists["objects_per_step"] == pytest.approx(51 * holder["items_per_step"], rel=0.02)
 
 
+@pytest.mark.parametrize("target", ["python==3.6", "current"])
+def test_a_holder_in_a_coroutine_that_waits(cli, target):
+    source = """
+import asyncio
+async def main():
+    waiters = set()
+    def tick():
+        waiters.add(loop.create_future())
+        loop.call_soon(tick) if len(waiters) % 20 else loop.call_later(0.002, tick)
+    tick()
+    await asyncio.sleep(3600)
+loop = asyncio.new_event_loop()
+loop.run_until_complete(main())
+"""
+    cell = explain(cli, source, "--by-time", "--timeout=8", target=target)
+    assert found(cell)[0] == ["__main__.main.<locals>.waiters"]
+
+
+def test_a_holder_whose_path_changes_between_the_looks(cli):
+    source = """
+def work(log): log[0].append(bytes(10_000))
+def warm_up(log):
+    for _ in range(EARLY): work(log)
+    return log
+def train(state):
+    for _ in range(400 - EARLY): work(state)
+train(warm_up([[0]]))
+"""
+    first, _ = explain(cli, "EARLY = 0" + source, "--step=__main__:work")["explanation"]["steps"]
+    cell = explain(cli, f"EARLY = {first:.0f} + 18" + source, "--step=__main__:work")
+    assert found(cell) == (["__main__.train.<locals>.state[0]"], [])
+
+
 @pytest.mark.parametrize(("size", "limits"), [(50_000, []), (2000, ["slower_growth"])])
 def test_shares_are_of_the_inspected_trials_growth(cli, size, limits):
     loop = f"kept = []\nfor step in range(400):\n    kept.append(bytes({size} if is_again else 100_000))\n"

@@ -18,7 +18,7 @@ from leakmatrix.units import KIB
 # A bounded cell is inspected before it has this share of its gain.
 FILLED_SHARE = 0.8
 SHARE_OF_STEPS = 1 / 8
-SHORTEST_STEPS, SHORTEST_SECONDS = 16, 2
+SHORTEST_STEPS, SHORTEST_SECONDS, USUAL_SECONDS = 16, 0.5, 2
 MOST_NEW_OBJECTS = 200_000
 TIMES_THE_NOISE = 10
 # An inspection leaves a few kilobytes of its own in caches.
@@ -118,9 +118,10 @@ def choose_window(
     noise = _local_noise(steps, values, late) if by_time else float(np.ptp((values - rate * steps)[late]))
 
     blocks = pace(np.nan_to_num(curve.python_blocks), stop / 2, stop)
-    length = min(SHARE_OF_STEPS * stop, MOST_NEW_OBJECTS / max(blocks, 1e-9))
-    shortest = min(SHORTEST_SECONDS, stop / 4) if by_time else SHORTEST_STEPS
-    length = max(length, shortest, TIMES_THE_NOISE * noise / rate)
+    walkable = MOST_NEW_OBJECTS / max(blocks, 1e-9)
+    seconds = min(USUAL_SECONDS, stop / 4, max(walkable, SHORTEST_SECONDS))
+    length = max(min(SHARE_OF_STEPS * stop, walkable), seconds if by_time else SHORTEST_STEPS)
+    length = max(length, TIMES_THE_NOISE * noise / rate)
     length = max(length, 0 if counts else SMALLEST_GAIN / rate)
     latest = min(stop, end - max(SHARE_FOR_TRACING * end, 0 if by_time else FEWEST_FOR_TRACING))
     latest = max(latest, min(stop, 0.7 * end))

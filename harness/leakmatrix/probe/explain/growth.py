@@ -11,6 +11,7 @@ from .walk import Walk
 # Low, because a few small objects can own megabytes of native memory.
 SMALLEST_GROWTH = 128
 SMALLEST_SHARE_OF_PARENT = 1 / 50
+SMALLEST_SHARE_IF_MOVED = 1 / 10
 MOST_NEW_ATTRIBUTES = 4
 DEEPEST = 60
 MOST_CANDIDATES = 200
@@ -72,7 +73,23 @@ class Growth:
             old = self.earlier(node)
             if old is not None and old in self.before.unreached:
                 found.extend(self._descend([node], old))
+        found.extend(self._moved(found))
         return sorted(found, key=lambda candidate: -candidate.size)[:MOST_CANDIDATES]
+
+    def _moved(self, found: List[Candidate]) -> Iterator[Candidate]:
+        """Containers that grew, but whose shortest path has changed, as it does through a running frame."""
+        floor = max(SMALLEST_GROWTH, SMALLEST_SHARE_IF_MOVED * sum(self.sizes.values()))
+        taken = {candidate.trail[-1] for candidate in found}
+        above = {node for candidate in found for node in candidate.trail}
+        for node in [node for node, total in enumerate(self.after.totals) if total >= floor]:
+            old = self.earlier(node)
+            if old is None or node in above or not containers.is_collection(self._things[node]):
+                continue
+            if self._gain(old, node) >= floor and self.after.widths[node] > self.before.widths[old] > 0:
+                trail = self.after.trail(node)
+                if len(trail) > 1 and taken.isdisjoint(trail):
+                    taken.add(node)
+                    yield from self._descend(trail, old)
 
     def _tops_of_unreached(self) -> Iterator[int]:
         after = self.after

@@ -98,10 +98,8 @@ class Paths:
         snapshot, address = self._walk.snapshot, bytes(ctypes.c_void_p(id(thing)))
         if self._bodies is None:
             self._bodies = dict(self._read_bodies())
-        trail: List[Any] = [next((node for node, body in self._bodies.items() if address in body), None)]
-        while trail[0] is not None:
-            trail.insert(0, snapshot.parent(trail[0]))
-        return trail[1:] or None
+        owner = next((node for node, body in self._bodies.items() if address in body), None)
+        return None if owner is None else snapshot.trail(owner)
 
     def _read_bodies(self) -> Iterator[Tuple[int, bytes]]:
         sizes = dict.fromkeys(map(id, TRANSPARENT), 0)

@@ -1,5 +1,6 @@
-"""Where a walk starts: modules' globals and the locals of running functions."""
+"""Where a walk starts: modules' globals and the locals of running functions and of waiting coroutines."""
 
+import collections
 import sys
 import types
 from typing import Any, Collection, Dict, List, NamedTuple, Optional
@@ -31,13 +32,27 @@ class Roots(NamedTuple):
     closed: List[Any]
 
 
-def probe_generators(census: List[Any]) -> List[Any]:
+def _probe_generators(census: List[Any]) -> List[Any]:
     """The inspection's own course is one, and its variables are no growth."""
     running = (thing for thing in census if type(thing) is types.GeneratorType and thing.gi_running)
     return [thing for thing in running if thing.gi_frame and is_probe_frame(thing.gi_frame)]
 
 
-def find_roots(script: str, earlier: Optional[Collection[str]]) -> Roots:
+def _frame_root(frame: types.FrameType) -> Root:
+    return Root(f"{module_of(frame)}.{function_name(frame)}.<locals>", locals_of(frame), frame)
+
+
+def _waiting_frames(script: str, census: List[Any]) -> List[types.FrameType]:
+    """Of coroutines such as `main`. One that has many instances may itself be what leaks."""
+    instances = collections.defaultdict(list)
+    for thing in census:
+        if type(thing) is types.CoroutineType and thing.cr_code.co_filename == script:
+            instances[id(thing.cr_code)].append(thing)
+    alone = [first for first, *others in instances.values() if not others and not first.cr_running]
+    return [thing.cr_frame for thing in alone if thing.cr_frame]
+
+
+def find_roots(script: str, census: List[Any], earlier: Optional[Collection[str]]) -> Roots:
     """A module that is new since the earlier walk is no root, and so counts as growth of `sys.modules`."""
     roots = Roots([], [], [])
     for name, module in sorted(
@@ -54,6 +69,9 @@ def find_roots(script: str, earlier: Optional[Collection[str]]) -> Roots:
         for frame in reversed(list(frames_from(innermost))):
             roots.closed.append(frame)
             if not is_probe_frame(frame):
-                root = Root(f"{module_of(frame)}.{function_name(frame)}.<locals>", locals_of(frame), frame)
-                (roots.lasting if frame.f_code.co_filename == script else roots.passing).append(root)
+                (roots.lasting if frame.f_code.co_filename == script else roots.passing).append(
+                    _frame_root(frame)
+                )
+    roots.lasting.extend(map(_frame_root, _waiting_frames(script, census)))
+    roots.closed.extend(_probe_generators(census))
     return roots

@@ -44,6 +44,15 @@ class Snapshot:
         found = bisect.bisect_right(self.firsts, node) - 1
         return found if found >= 0 and node in self.children(found) else None
 
+    def trail(self, node: int) -> List[int]:
+        """The nodes from a root to this one."""
+        trail = [node]
+        while True:
+            parent = self.parent(trail[-1])
+            if parent is None:
+                return trail[::-1]
+            trail.append(parent)
+
     def below(self, nodes: range) -> Iterator[range]:
         """These siblings and their descendants, a generation at a time."""
         while nodes:

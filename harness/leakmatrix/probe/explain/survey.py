@@ -15,7 +15,7 @@ from .growth import Growth
 from .holders import LiveHolder, find_holders
 from .paths import keys_in
 from .pools import LARGEST_BLOCK, PoolCensus, take_pool_census
-from .roots import find_roots, probe_generators
+from .roots import find_roots
 from .snapshot import Snapshot
 from .walk import Walk
 
@@ -51,7 +51,7 @@ class Survey:
         """A first look fills some of Python's own caches, which the second would take for growth."""
         with _collector_paused(), without_tensor_overrides():
             walk = Walk(0, 0, None)
-            walk.run(find_roots(self._job["path"], None), [])
+            walk.run(find_roots(self._job["path"], [], None), [])
             take_pool_census(0)
             json.dumps(_never_walked(PoolCensus(collections.Counter(), collections.Counter(), []), walk))
 
@@ -73,9 +73,8 @@ class Survey:
         before = self._before
         census = gc.get_objects()
         pools = take_pool_census(allowance.seconds / 4)
-        roots = find_roots(self._job["path"], before.named_roots() if before else None)
+        roots = find_roots(self._job["path"], census, before.named_roots() if before else None)
         roots.closed.extend([self, vars(self), *(before.parts() if before else ())])
-        roots.closed.extend(probe_generators(census))
         headroom = self._job["memory_limit"] - proctree.quick_anonymous(os.getpid())
         affordable = int(SHARE_OF_HEADROOM * headroom / BYTES_AN_OBJECT)
         walk = Walk(allowance.seconds, min(MOST_OBJECTS, affordable), before)
