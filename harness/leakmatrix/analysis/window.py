@@ -85,9 +85,10 @@ def _what_grows(
     return gauge, np.sum(list(parts.values()), axis=0), children
 
 
-def _local_noise(steps: Series, values: Series, among: npt.NDArray[np.bool_]) -> float:
+def _local_noise(clock: Series, values: Series, among: npt.NDArray[np.bool_]) -> float:
     """By the clock, a busy machine bends the line. So only falls count, and jumps between neighbours."""
-    between = values[:-2] + (values[2:] - values[:-2]) * (steps[1:-1] - steps[:-2]) / (steps[2:] - steps[:-2])
+    spans = np.maximum(clock[2:] - clock[:-2], 1e-9)
+    between = values[:-2] + (values[2:] - values[:-2]) * (clock[1:-1] - clock[:-2]) / spans
     jumps = np.abs(values[1:-1] - between)[among[1:-1]]
     return float(max(jumps.max(initial=0), (values - floor_of(values))[among].max(initial=0)))
 
@@ -115,7 +116,10 @@ def choose_window(
     if rate * stop / 2 < (1 if counts else thresholds.SMALLEST_LIVE_GROWTH / 4):
         return None
     late = (steps >= stop / 2) & (steps <= stop)
-    noise = _local_noise(steps, values, late) if by_time else float(np.ptp((values - rate * steps)[late]))
+    if by_time:
+        noise = min(_local_noise(clock[:-1], values, late) for clock in (curve.step, curve.cpu_seconds))
+    else:
+        noise = float(np.ptp((values - rate * steps)[late]))
 
     blocks = pace(np.nan_to_num(curve.python_blocks), stop / 2, stop)
     walkable = MOST_NEW_OBJECTS / max(blocks, 1e-9)
@@ -135,7 +139,10 @@ def choose_window(
     judged = (start for start in starts if start >= stop / 2 and paces(start)[0] > 1 - RATE_TOLERANCE)
     first = next(itertools.chain(alike, judged), max(latest - length, min(stop, latest) / 2))
     last = min(first + length, latest)
-    if not by_time:
+    if by_time:
+        # The inspection's clock leaves out the pauses for samples.
+        first, last = map(float, np.interp([first, last], curve.step, curve.seconds))
+    else:
         first, last = int(first), max(int(last), int(first) + 1)
     live, children = signal(curve, "live_bytes").values, growing[2]
     return Window(

@@ -111,7 +111,9 @@ class Growth:
         is_namespace = (
             is_root or not containers.is_collection(self._things[node]) or self._is_namespace(trail)
         )
-        has_fixed_places = is_namespace and len(news) - len(olds) <= MOST_NEW_ATTRIBUTES
+        # It can gain children without gaining attributes, where a frame that named them first has returned.
+        added = min(len(news) - len(olds), self.after.widths[node] - self.before.widths[old])
+        has_fixed_places = is_namespace and added <= MOST_NEW_ATTRIBUTES
         floor = SMALLEST_GROWTH if has_fixed_places else max(SMALLEST_GROWTH, SMALLEST_SHARE_OF_PARENT * gain)
         if not has_fixed_places and len(fresh) > max(0, len(news) - len(olds)) + len(kept) / 10:
             # Its items are being replaced, so an old address is likely to be another item's by now.

@@ -21,9 +21,9 @@ MOST_WATCHED = 6
 # Tracing goes on for the first, for the second while nothing is found, and gives up mid-step at the third.
 ENOUGH_SECONDS, PATIENT_SECONDS, LONGEST_SECONDS = 0.4, 2.0, 20.0
 # Shares of the time that is left. The second walk has more to cover, and must get as deep as the first.
-FIRST_WALK_SHARE, SECOND_WALK_SHARE, TRACING_SHARE = 1 / 6, 0.45, 1 / 4
+FIRST_WALK_SHARE, SECOND_WALK_SHARE, TRACING_SHARE = 1 / 7, 1 / 3, 1 / 4
 # The second look, the comparison and the release take about this many times the first look.
-LATER_WORK = 2.5
+LATER_WORK = 3
 # The script needs some of the time in which to grow.
 MOST_RESERVED = 0.85
 RELEASE_PAUSE_SECONDS = 3.0

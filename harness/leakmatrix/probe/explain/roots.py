@@ -65,6 +65,7 @@ def find_roots(script: str, census: List[Any], earlier: Optional[Collection[str]
         elif variables is not None and (earlier is None or printable(name) in earlier):
             roots.closed.append(module)
             roots.lasting.append(Root(printable(name), variables))
+    roots.lasting.extend(map(_frame_root, _waiting_frames(script, census)))
     for innermost in sys._current_frames().values():
         for frame in reversed(list(frames_from(innermost))):
             roots.closed.append(frame)
@@ -72,6 +73,5 @@ def find_roots(script: str, census: List[Any], earlier: Optional[Collection[str]
                 (roots.lasting if frame.f_code.co_filename == script else roots.passing).append(
                     _frame_root(frame)
                 )
-    roots.lasting.extend(map(_frame_root, _waiting_frames(script, census)))
     roots.closed.extend(_probe_generators(census))
     return roots
