@@ -1,6 +1,7 @@
 """An inspection's findings, as shares of the growth.
 
-Two trials can grow at different rates, so no share divides an amount of one by an amount of the other.
+Two trials can grow at different rates, so no share divides an amount of one by an amount of the other,
+unless an older run stored too little.
 """
 
 import math
@@ -113,7 +114,7 @@ class Explanation(Struct, frozen=True, dict=True):
 
     @property
     def gained(self) -> int:
-        return self.inspection.gained + max(self.inspection.gained_elsewhere, 0)
+        return self.inspection.gained + max(self.inspection.gained_elsewhere or 0, 0)
 
     @cached_property
     def _credits(self) -> list[tuple[HolderGain, float]]:
@@ -165,7 +166,10 @@ class Explanation(Struct, frozen=True, dict=True):
         """With children and fragmentation, in the proportion that the measured trial had them."""
         if not self.has_recurred and self.own_growth < (1 if self.window.counts else SMALLEST_GAIN):
             return math.inf
-        return self.own_growth * self.window.rate / self.own_rate
+        total = self.own_growth * self.window.rate / self.own_rate
+        # An older run read only one of host and GPU memory, so its trial's whole growth is not known.
+        is_understated = self.inspection.gained_elsewhere is None and not self.limits
+        return max(total, self.window.rate * self.steps) if is_understated else total
 
     def _holder(self, found: HolderGain, size: float) -> Holder:
         return Holder(

@@ -77,6 +77,6 @@ class Inspection(Struct):
     holders: list[HolderGain]
     statements: list[StatementGain] = []
     is_finished: bool = False
-    # On the GPU if the gauge is the host's, and the other way round.
-    gained_elsewhere: int = 0
+    # On the GPU if the gauge is the host's, and the other way round. Older runs lack it.
+    gained_elsewhere: int | None = None
     limits: Limits = Limits()
