@@ -5,10 +5,11 @@ import contextlib
 import gc
 import json
 import os
-from typing import Any, Counter, Dict, Iterator, List, Optional, Tuple
+from typing import Any, Counter, Dict, Iterator, List, Optional, Set, Tuple
 
 from .. import proctree
 from .arrays import without_tensor_overrides
+from .budget import Allowance
 from .gauges import collect_garbage
 from .growth import Growth
 from .holders import LiveHolder, find_holders
@@ -23,8 +24,8 @@ BYTES_AN_OBJECT = 300
 SHARE_OF_HEADROOM = 0.5
 MOST_OBJECTS = 6_000_000
 MOST_TYPES = 12
-# The probe's own come and go.
-FEWEST_LOST_OBJECTS = 20
+# The probe's own come and go, and it counts with integers.
+FEWEST_LOST_OBJECTS, FEWEST_LOST_INTEGERS = 20, 200
 
 
 @contextlib.contextmanager
@@ -44,30 +45,46 @@ class Survey:
         self._before: Optional[Snapshot] = None
         # As text, which is one object, and so does not show up in the second census.
         self._lost_before = "null"
+        self.limits: Set[str] = set()
 
-    def look_first(self) -> None:
+    def rehearse(self) -> None:
+        """A first look fills some of Python's own caches, which the second would take for growth."""
         with _collector_paused(), without_tensor_overrides():
-            walk, lost = self._look()
+            walk = Walk(0, 0, None)
+            walk.run(find_roots(self._job["path"], [], None), [])
+            take_pool_census(0)
+            json.dumps(_never_walked(PoolCensus(collections.Counter(), collections.Counter(), []), walk))
+
+    def look_first(self, allowance: Allowance) -> None:
+        with _collector_paused(), without_tensor_overrides():
+            walk, lost = self._look(allowance)
             self._before, self._lost_before = walk.snapshot, json.dumps(lost)
 
-    def look_again(self) -> Tuple[List[LiveHolder], Dict[str, Any]]:
+    def look_again(self, allowance: Allowance) -> Tuple[List[LiveHolder], Dict[str, Any]]:
         assert self._before is not None
         with _collector_paused(), without_tensor_overrides():
-            walk, lost = self._look()
+            walk, lost = self._look(allowance)
             growth = Growth(self._before, walk)
             holders = find_holders(growth, walk, keys_in(self._job["source"]))
             self._before = None
             return holders, self._census(growth, walk, lost)
 
-    def _look(self) -> Tuple[Walk, Optional[Dict[str, List[int]]]]:
-        seconds, before = self._job["explain"]["seconds"], self._before
+    def _look(self, allowance: Allowance) -> Tuple[Walk, Optional[Dict[str, List[int]]]]:
+        before = self._before
         census = gc.get_objects()
-        pools = take_pool_census(seconds / 4)
-        roots = find_roots(self._job["path"], before.named_roots() if before else None)
+        pools = take_pool_census(allowance.seconds / 4)
+        roots = find_roots(self._job["path"], census, before.named_roots() if before else None)
         roots.closed.extend([self, vars(self), *(before.parts() if before else ())])
         headroom = self._job["memory_limit"] - proctree.quick_anonymous(os.getpid())
-        walk = Walk(seconds, min(MOST_OBJECTS, int(SHARE_OF_HEADROOM * headroom / BYTES_AN_OBJECT)), before)
+        affordable = int(SHARE_OF_HEADROOM * headroom / BYTES_AN_OBJECT)
+        walk = Walk(allowance.seconds, min(MOST_OBJECTS, affordable), before)
         walk.run(roots, census + (pools.with_buffers if pools else []))
+        if walk.ran_out_of_time:
+            self.limits.add(allowance.limit)
+        if walk.ran_out_of_room:
+            self.limits.add("memory_limit" if affordable < MOST_OBJECTS else "objects")
+        if pools is None and walk.snapshot.is_whole:
+            self.limits.add("pools")
         return walk, _never_walked(pools, walk) if pools and walk.snapshot.is_whole else None
 
     def _census(self, growth: Growth, walk: Walk, lost: Optional[Dict[str, List[int]]]) -> Dict[str, Any]:
@@ -79,7 +96,7 @@ class Survey:
         objects, sizes, earlier = growth.objects.copy(), growth.sizes.copy(), json.loads(self._lost_before)
         for name, now in lost.items() if lost and earlier else ():
             gained, pooled, pooled_bytes = (new - old for new, old in zip(now, earlier.get(name, [0, 0, 0])))
-            if gained >= FEWEST_LOST_OBJECTS and pooled > 0:
+            if gained >= (FEWEST_LOST_INTEGERS if name == "int" else FEWEST_LOST_OBJECTS) and pooled > 0:
                 kind, size = walk.classes.kind(name), min(max(pooled_bytes // pooled, 0), LARGEST_BLOCK)
                 for tally, amount in ((objects, 1), (counts, 1), (sizes, size), (unreferenced, size)):
                     tally[kind] += gained * amount

@@ -5,12 +5,14 @@ import gc
 import time
 from typing import Any, Dict, Iterable, List, Optional, Set
 
+from . import containers
 from .classes import Anatomy, Classes
 from .reflect import type_name
 from .roots import Root, Roots
 from .snapshot import Snapshot
 
-CHECK_EVERY = 4096
+# The budget is checked after this many objects, or sooner if they refer to this many others.
+CHECK_EVERY, CHECK_EVERY_REFERENCES = 4096, 65536
 # A container with more than this share of the budget in items would leave none for the rest.
 LARGEST_SHARE = 1 / 8
 
@@ -30,7 +32,8 @@ class Walk:
         self._deadline, self._most_objects = time.monotonic() + seconds, most_objects
         # What was opened the first time has grown since, and must be opened again.
         self._most_items = LARGEST_SHARE * most_objects * (4 if earlier else 1)
-        self._unopened = set(earlier.unopened if earlier else ())
+        self._unopened = dict(zip(earlier.unopened, earlier.unopened_lengths)) if earlier else {}
+        self.ran_out_of_time = self.ran_out_of_room = False
 
     def run(self, roots: Roots, census: List[Any]) -> None:
         """`census` is all that the collector tracked before the walk made objects of its own."""
@@ -83,10 +86,13 @@ class Walk:
 
     def _visit_level(self) -> None:
         end = len(self.things)
-        for start in range(len(self.snapshot.sizes), end, CHECK_EVERY):
+        while len(self.snapshot.sizes) < end:
+            start = len(self.snapshot.sizes)
             # The roots themselves are always visited.
-            is_spent = time.monotonic() > self._deadline or len(self.things) > self._most_objects
-            if is_spent and self.snapshot.levels:
+            is_late, is_full = time.monotonic() > self._deadline, len(self.things) > self._most_objects
+            if (is_late or is_full) and self.snapshot.levels:
+                self.ran_out_of_time |= is_late
+                self.ran_out_of_room |= is_full
                 raise OutOfBudget
             self._visit(self.things[start : min(start + CHECK_EVERY, end)])
 
@@ -95,6 +101,7 @@ class Walk:
         snapshot, things, seen, known = self.snapshot, self.things, self._seen, self.classes.known
         add_kind, add_size, add_width = snapshot.kinds.append, snapshot.sizes.append, snapshot.widths.append
         add_first, add_end, see, queue = snapshot.firsts.append, snapshot.ends.append, seen.add, things.append
+        references = 0
         for thing in batch:
             anatomy = known.get(id(type(thing))) or self.classes.learn(type(thing))
             kind, header, size_of, referents, buffer = anatomy
@@ -109,12 +116,15 @@ class Walk:
             add_width(len(children))
             add_first(len(things))
             if len(children) > CHECK_EVERY and self._is_too_large(thing, children):
-                children = []
+                children = self._added_to(thing)
             for child in children:
                 if id(child) not in seen:
                     see(id(child))
                     queue(child)
             add_end(len(things))
+            references += len(children)
+            if references > CHECK_EVERY_REFERENCES:
+                return
 
     def _with_buffer(self, thing: Any, anatomy: Anatomy, size: int) -> Any:
         # Sparse and deleted tensors, among others, have no plain buffer.
@@ -126,8 +136,15 @@ class Walk:
     def _is_too_large(self, thing: Any, children: List[Any]) -> bool:
         if len(children) > self._most_items or id(thing) in self._unopened:
             self.snapshot.unopened.append(id(thing))
+            self.snapshot.unopened_lengths.append(containers.length_of(thing) or 0)
+            self.ran_out_of_room = True
             return True
         return False
+
+    def _added_to(self, thing: Any) -> List[Any]:
+        """What a container that is too large to open has gained since the earlier walk."""
+        length = self._unopened.get(id(thing))
+        return [] if length is None else containers.items_after(thing, length)
 
 
 def _numbered(names: Iterable[str]) -> Iterable[str]:
