@@ -1,5 +1,6 @@
 """The Python API, and the same work for the command line. Nothing here prints or exits."""
 
+import json
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,7 +13,8 @@ from leakmatrix.execution.observer import Observer
 from leakmatrix.execution.run import execute
 from leakmatrix.execution.strategy import Matrix, Strategy
 from leakmatrix.output.publish import publish
-from leakmatrix.output.summary import CellSummary, summarise, summarise_cells
+from leakmatrix.output.redaction.runs import PublicView
+from leakmatrix.output.summary import CellSummary, Fields, summarise, summarise_cells
 from leakmatrix.spec import JudgeSpec, PathName, RunSpec, Spec
 from leakmatrix.store.folder import RunFolder
 from leakmatrix.store.reading import read_run
@@ -65,14 +67,16 @@ def run(case: PathName | Sequence[PathName], **options: Any) -> Run:
     """Measures a case, or a list of them, and stores the run with its report. The keywords are the flags."""
     with only_our_errors():
         spec = RunSpec.parse({"cases": case} | options)
-        return _stored(*measure(spec, Matrix(spec), Observer(), threading.Event()))
+        judged, folder = measure(spec, Matrix(spec), Observer(), threading.Event())
+        return _stored(judged, json.loads(folder.summary.read_bytes()), folder)
 
 
 def load(folder: PathName) -> Run:
     """Judges a stored run again, and writes nothing."""
     with only_our_errors():
         source = RunFolder(Path(as_path(folder)).resolve())
-        return _stored(judge_run(read_run(source)), source)
+        judged = judge_run(stored := read_run(source))
+        return _stored(judged, summarise(judged, PublicView(stored).run(judged)), source)
 
 
 @_keywords_of(JudgeSpec)
@@ -98,7 +102,7 @@ def measure(
     return publish(folder), folder
 
 
-def _stored(run: JudgedRun, folder: RunFolder) -> Run:
+def _stored(run: JudgedRun, summary: Fields, folder: RunFolder) -> Run:
     def curves() -> "list[DataFrame]":
         from pandas import DataFrame
 
@@ -123,4 +127,4 @@ def _stored(run: JudgedRun, folder: RunFolder) -> Run:
             if not curve.is_empty
         ]
 
-    return Run(summarise(run), curves, folder.path)
+    return Run(summary, curves, folder.path)

@@ -59,10 +59,15 @@ def test_look_alikes_are_not_leaks(cli, set_up, step, verdict):
     assert cell["verdict"] == verdict
 
 
-def test_garbage_that_waits_for_the_collector_is_named_and_is_no_leak(cli):
-    script = cli.script("for step in range(400):\n    cycle = [b'x' * 3_000_000]; cycle.append(cycle)")
+@pytest.mark.parametrize(("steps", "verdict"), [(400, "inconclusive"), (5000, "flat")])
+def test_garbage_is_named_and_is_clean_once_python_is_seen_to_collect_it(cli, steps, verdict):
+    script = cli.script(f"for step in range({steps}):\n    cycle = [b'x' * 400_000]; cycle.append(cycle)")
     cell = cli.cell(script, "--on", "current")
-    assert (cell["verdict"], cell["kinds"]) == ("flat", ["garbage"])
+    assert (cell["verdict"], cell["kinds"], "In plain Python" in cell["reason"]) == (
+        verdict,
+        ["garbage"],
+        True,
+    )
 
 
 @pytest.mark.parametrize("made_at", [0, 10])

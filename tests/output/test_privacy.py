@@ -258,3 +258,9 @@ def test_code_keeps_its_names_and_its_lines():
     public = "dana = 'USER'\ntoken = next(tokens)\npad_token = '<pad>'\nprint(f'{dana} ~')  # USER\n"
     assert (redactor().code(source), redactor().names_in(public)) == (public, ["dana"])
     assert redactor(kept=["dana"]).code("mode = 'dana'") == "mode = 'dana'"
+
+
+def test_a_reason_is_redacted_in_the_runs_own_summary(cli):
+    cli.variables["HOME"] = str(cli.folder / "home/marguerite")
+    cell = cli.cell(cli.script("import os\nraise OSError(os.environ['HOME'] + '/data')"), status=3)
+    assert "OSError: ~/data" in cell["reason"]

@@ -185,3 +185,23 @@ def test_children_and_descriptors_are_printed_where_they_grow(cli):
     assert megabytes_a_step(output) == pytest.approx(0.2, rel=0.1)
     files = list(map(int, re.findall(r"(\d+) open files", output)))
     assert files[-1] - files[0] == 180
+
+
+@pytest.mark.parametrize(
+    ("source", "figure"),
+    [
+        (f"kept = []\né = [{KEEP} for n in\n     range(200)]", r"resident, (\S+) MB"),
+        (f"kept = []\nsum(map(lambda n: {KEEP} or 1, range(200)))", r"resident, (\S+) MB"),
+        ("for n in range(200):\n    len(b'x' * 200_000 * n)", r"(\S+) MB at the peak"),
+        (
+            "import gc\ngc.disable()\nfor n in range(200):\n    a = [b'x' * 200_000]; a.append(a)",
+            r", (\S+) MB$",
+        ),
+    ],
+    ids=["comprehension", "map", "peak", "garbage"],
+)
+def test_growth_outside_a_loops_heap_shows_in_the_script(cli, source, figure):
+    cli.cell(cli.script(source))
+    cli("issue", "results/latest", "--out=bundle")
+    sizes = re.findall(figure, run_repro(sys.executable, cli.folder / "bundle"), re.MULTILINE)
+    assert float(sizes[-1]) - float(sizes[-6]) == pytest.approx(100 * 0.2, rel=0.1)

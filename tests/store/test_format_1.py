@@ -27,6 +27,9 @@ def test_a_stored_run_opens_whole(cli, name):
     folder = shutil.copytree(DATA / name, cli.folder / name)
     released = json.loads((folder / "summary.json").read_text())
     summary = json.loads(cli("report", folder, "--json").stdout)
+    # The release's figure spoke only for the heap. That for the whole process tree can be larger.
+    for new, old in zip(summary["cells"], released["cells"], strict=True):
+        assert (new["smallest_rate"] or 0) >= (old.pop("smallest_rate") or 0)
     assert narrowed(summary, released) == narrowed(released, released)
     assert summary["missing"] == []
     cli("issue", folder)

@@ -37,7 +37,9 @@ def check_gpu(arguments: Sequence[str]) -> bool:
         spec = parse_flags(words, "gpu-check")
         judged = run_matrix(spec)
         # A framework that is not installed is skipped. The driver's loop applies to every interpreter.
-        outcomes.extend(_check(cell) for cell in summarise(judged)["cells"] if cell["status"] != "skipped")
+        outcomes.extend(
+            _check(cell) for cell in summarise(judged, judged)["cells"] if cell["status"] != "skipped"
+        )
         return exit_status(judged.cells, spec.fail_on)
 
     return call_for_nox(check) == Exit.MEASURED and bool(outcomes) and all(outcomes)

@@ -18,8 +18,9 @@ def publish(folder: RunFolder) -> JudgedRun:
     run = judge_run(stored)
     if run.missing and _was_whole(folder):
         _keep_earlier_results(folder)
-    write_atomically(folder.summary, summary_text(summarise(run)))
-    write_atomically(folder.report, render_page(PublicView(stored).run(run)))
+    public = PublicView(stored).run(run)
+    write_atomically(folder.summary, summary_text(summarise(run, public)))
+    write_atomically(folder.report, render_page(public))
     return run
 
 

@@ -87,21 +87,22 @@ def summarise_cells(cells: Sequence[CellSummary]) -> Fields:
     return {"format": FORMAT, "cells": plain, "changes": [], "history": None, "missing": [], "caveats": []}
 
 
-def summarise(run: JudgedRun) -> Fields:
+def summarise(run: JudgedRun, public: JudgedRun) -> Fields:
+    """Reasons get pasted elsewhere, so they come from the redacted run. Names stay as the user gave them."""
     boundaries = {
         id(found.change): found.summary()
         for timeline in run.timelines
         for found in find_boundaries(run, timeline)
     }
-    return summarise_cells(list(map(_summarise_cell, run.cells))) | {
+    return summarise_cells(list(map(_summarise_cell, run.cells, public.cells))) | {
         "changes": [_summarise_change(change) | boundaries.get(id(change), {}) for change in run.changes],
-        "history": _summarise_history(run),
+        "history": _summarise_history(run, public),
         "missing": run.missing,
         "caveats": find_caveats(run),
     }
 
 
-def _summarise_history(run: JudgedRun) -> Fields | None:
+def _summarise_history(run: JudgedRun, public: JudgedRun) -> Fields | None:
     if (history := run.manifest.history) is None:
         return None
     return {
@@ -111,7 +112,7 @@ def _summarise_history(run: JudgedRun) -> Fields | None:
         "left_out": history.left_out,
         "finished": history.is_finished,
         "cases": list(map(summarise_timeline, run.timelines)),
-        "crossed_cells": to_builtins(list(map(_summarise_cell, run.crossed))),
+        "crossed_cells": to_builtins(list(map(_summarise_cell, run.crossed, public.crossed))),
     }
 
 
@@ -119,7 +120,7 @@ def rounded(number: float | None, digits: int = 2) -> float | None:
     return None if number is None else round(float(number), digits) + 0
 
 
-def _summarise_cell(cell: JudgedCell) -> CellSummary:
+def _summarise_cell(cell: JudgedCell, public: JudgedCell) -> CellSummary:
     record, explained = cell.stored.record, account(cell)
     return CellSummary(
         id=record.id,
@@ -139,7 +140,7 @@ def _summarise_cell(cell: JudgedCell) -> CellSummary:
         step_function=record.function,
         loop_seconds=rounded(cell.loop_seconds, 4),
         loop_cpu_seconds=rounded(cell.loop_cpu_seconds, 4),
-        reason=describe_cell(cell),
+        reason=describe_cell(public),
         holders=explained.holders_summary() if explained else None,
         explanation=explained.summary() if explained else None,
         forecast_bytes=round(cell.forecast.size) if cell.forecast else None,

@@ -250,6 +250,12 @@ class Cell(Struct, kw_only=True):
         return (self.first_loop_line, None) if is_replaced else (self.loop_line, self.function)
 
     @property
+    def raised(self) -> dict[str, str]:
+        """The constant for the loop's length, where it took more steps to settle the verdict."""
+        ran = self.trials[0].overrides if self.trials else {}
+        return {name: value for name, value in ran.items() if self.overrides.get(name) != value}
+
+    @property
     def inspected(self) -> Trial | None:
         return next((trial for trial in self.trials if trial.role == "explanation"), None)
 

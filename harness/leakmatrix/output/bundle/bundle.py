@@ -47,7 +47,7 @@ def make_bundle(
     texts = {
         "issue.md": write_body(public, repro, form),
         "report.html": render_page(public.run, public.newest, subject.record.variant),
-        "summary.json": summary_text(summarise(public.run)),
+        "summary.json": summary_text(summarise(public.run, public.run)),
         **write_curves(cells),
     }
     for stored in (cell.stored for cell in cells):

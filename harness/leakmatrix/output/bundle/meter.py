@@ -41,6 +41,7 @@ def write_meter(cell: JudgedCell, name: str, *, is_hooked: bool, wraps: bool) ->
         by_time=None if is_hooked else float(f"{seconds / PRINTED_LINES:.2g}"),
         wraps=wraps,
         has_children="children" in judgement.kinds,
+        kinds=judgement.kinds,
         counts=judgement.count_rates,
         gpu=_gpu_counter(cell, libraries),
     )

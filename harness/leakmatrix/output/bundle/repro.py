@@ -10,8 +10,10 @@ from pathlib import PurePath
 from msgspec import Struct
 
 from leakmatrix.analysis.cells import JudgedCell
+from leakmatrix.cases.constants import find_constants, replace_constants
 from leakmatrix.cases.imports import parse_or_empty
 from leakmatrix.output.bundle.meter import write_meter
+from leakmatrix.probe.implicit_loops import implicit_loop
 
 CODING = re.compile(r"^(\s*#.*?coding[:=]\s*)[-\w.]+")
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -37,7 +39,7 @@ class Repro(Struct, frozen=True):
 
 
 def write_repro(cell: JudgedCell) -> Repro:
-    record, source = cell.stored.record, declared_as_utf_8(cell.stored.source)
+    record, source = cell.stored.record, declared_as_utf_8(_as_measured(cell))
     tree, lines = parse_or_empty(source), [f"{line}\n" for line in source.rstrip("\n").split("\n")]
     name = next(name for name in (f"print_growth{'_' * n}" for n in itertools.count()) if name not in source)
     # What goes above each line.
@@ -59,16 +61,44 @@ def write_repro(cell: JudgedCell) -> Repro:
         else:
             added[index] += f"{before}{name}()\n"
 
+    is_hooked = bool(bodies) or (not module and _meter_items(tree, lines, record.loop_line, name))
+
     (opening, head), wraps = _make_room(tree, lines), bool(module) and not is_own
     if wraps:
         # No sooner than the script imports it, which may be after setting variables.
         index = max(opening, _first_import(tree, module.partition(".")[0]))
         added[index] = f"{name}_at_each_call({module!a}, {qualname!a})\n{added[index]}"
-    meter = write_meter(cell, name, is_hooked=wraps or bool(bodies), wraps=wraps)
+    meter = write_meter(cell, name, is_hooked=wraps or is_hooked, wraps=wraps)
     added[opening] = head + meter + added[opening]
     _remove_our_metadata(lines)
     pieces = [above + line for above, line in zip(added, lines, strict=True)]
     return Repro("".join(pieces), list(itertools.accumulate(piece.count("\n") for piece in pieces)))
+
+
+def _as_measured(cell: JudgedCell) -> str:
+    """With the loop's length as it was raised to."""
+    record, source = cell.stored.record, cell.stored.source
+    constants = find_constants(parse_or_empty(source))
+    raised = {name: value for name, value in record.raised.items() if name in constants}
+    return replace_constants(source, constants, raised)
+
+
+def _meter_items(tree: ast.Module, lines: list[str], line: int | None, name: str) -> bool:
+    """Calls the meter for each item of the comprehension or `map` on that line."""
+    statements = (node for node in ast.walk(tree) if isinstance(node, ast.stmt) and node.lineno == line)
+    if not (loop := next(filter(None, map(implicit_loop, statements)), None)):
+        return False
+    items = loop.args[1] if isinstance(loop, ast.Call) else vars(loop)["generators"][0].iter
+    if isinstance(items, ast.Starred):
+        return False
+    # The end first, so that the start stays where the parser saw it.
+    for number, column, text in (
+        (items.end_lineno or 1, items.end_col_offset, "))"),
+        (items.lineno, items.col_offset, f"({name}() or item for item in ("),
+    ):
+        encoded = lines[number - 1].encode()
+        lines[number - 1] = encoded[:column].decode() + text + encoded[column:].decode()
+    return True
 
 
 def declared_as_utf_8(source: str) -> str:

@@ -18,8 +18,5 @@ def describe_step(record: Cell, source: str) -> str:
 
 
 def describe_lengthening(record: Cell) -> str | None:
-    ran = record.trials[0].overrides if record.trials else {}
-    raised = (f"{name} = {value}" for name, value in ran.items() if record.overrides.get(name) != value)
-    return next(
-        (f"It was run with {setting}, since fewer steps did not settle it." for setting in raised), None
-    )
+    settings = ", ".join(map(" = ".join, record.raised.items()))
+    return f"It was run with {settings}, since fewer steps did not settle it." if settings else None
