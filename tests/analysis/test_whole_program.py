@@ -104,7 +104,8 @@ def test_the_leak_is_found_with_its_rate(cli, ram, name):
         "with f.ThreadPoolExecutor(1) as pool:\n    data = list(pool.map(load, range(500)))" + CLEAN_LOOP,
         RAM_FILE.format("f'{sys.argv[1]}/{step}', 'wb'") + "    os.remove(file.name)",
         "import random\nfor step in range(900):\n    len(b'x' * random.randrange(30_000_000))",
-        "for epoch in range(3):\n    for step in range(200):\n        str(step)\n    best = b'x' * (9_000_000 + epoch)",
+        "for epoch in range(3):\n    for step in range(200):\n        str(step)\n"
+        "    best = b'x' * (9_000_000 + epoch)",
         CYCLES.format(9000),
     ],
     ids=[
@@ -253,3 +254,9 @@ def test_steps_that_are_ours_to_set_are_raised_until_the_verdict_settles(cli, op
     """
     cell = measure(cli, source, *options)
     assert (cell["verdict"], "STEPS = 800" in cell["reason"]) == (verdict, not options)
+
+
+@pytest.mark.parametrize("name", ["memfd", "peak", "submitted-tasks"])
+def test_explain_says_what_it_cannot_look_into(cli, name):
+    output = " ".join(cli("run", cli.script(LEAKS[name][1]), "--explain").stdout.split())
+    assert ("--explain cannot see into" in output, "Add --explain" in output) == (True, False)

@@ -39,7 +39,8 @@ def test_a_loop_in_compiled_code_is_not_chosen(use):
     [
         "pattern = re.compile('a')\nkernel_of(pattern)",
         "weights = kernel_of(1)\nfast = torch.jit.trace(other, weights)",
-        "class Net:\n    def fit(self):\n        kernel_of(1)\nmodel = Net()\ntorch.compile(model)\nmodel.fit()",
+        "class Net:\n    def fit(self):\n        kernel_of(1)\n"
+        "model = Net()\ntorch.compile(model)\nmodel.fit()",
     ],
 )
 def test_a_loop_that_runs_as_python_is(use):

@@ -56,7 +56,8 @@ def test_no_sample_is_written_into_a_file_that_took_our_descriptor(cli):
 def test_the_script_sees_what_plain_python_shows_it(cli):
     script = cli.script("""
         import os, sys
-        print(type(__loader__).__name__, __loader__.name, __spec__, __package__, sys.orig_argv[1:] == sys.argv)
+        print(type(__loader__).__name__, __loader__.name, __spec__, __package__)
+        print(sys.orig_argv[1:] == sys.argv)
         print(os.open(os.devnull, os.O_RDONLY), __loader__.get_source("__main__")[:10].split())
         for step in range(20):
             pass
@@ -106,7 +107,8 @@ def test_a_script_that_only_needed_a_second_try_is_not_put_down_to_the_probe(cli
     "hand_over",
     [
         f"os.execv(sys.executable, [sys.executable, '-c', {SLOW_LEAK!r}])",
-        "if not sys.argv[1:]:\n    subprocess.Popen([sys.executable, __file__, 'go'], start_new_session=True)\n"
+        "if not sys.argv[1:]:\n"
+        "    subprocess.Popen([sys.executable, __file__, 'go'], start_new_session=True)\n"
         f"    sys.exit()\n{SLOW_LEAK}",
     ],
     ids=["to-another-program", "to-a-detached-copy"],

@@ -37,9 +37,17 @@ class JudgedCell(Struct, frozen=True, dict=True):
     def by_time(self) -> bool:
         return self.stored.record.is_by_time
 
+    @property
+    def is_beyond_inspection(self) -> bool:
+        """What grows is not in the main process's heap, or that process makes no steps."""
+        if self.judgement is None:
+            return False
+        has_steps_in_workers = self.stored.record.function and self.stored.curves[0].is_from_outside
+        return bool(has_steps_in_workers) or self.judgement.source in ("shared_memory", "peak_memory")
+
     @cached_property
     def window(self) -> Window | None:
-        if not (self.judgement and self.stored.as_configured):
+        if not (self.judgement and self.stored.as_configured) or self.is_beyond_inspection:
             return None
         is_bounded, by_time = self.judgement.verdict == "bounded", self.by_time
         curve = self.stored.as_configured[0][1]
@@ -133,10 +141,11 @@ def _program(stored: StoredCell, context: Context, basis: Judgement) -> ProgramE
     evidence = gather(trial, curve, draw_up(trial, curve, plain[1] if plain else None), basis)
     if plain is None:
         return evidence
+    garbage = find_garbage(curve, *plain)
     return replace(
         evidence,
-        garbage=find_garbage(curve, *plain),
-        freed=find_freed(stored, curve, plain[1]),
+        garbage=garbage,
+        freed=find_freed(stored, curve, plain[1], garbage),
         plain=judge_curve(plain[1], for_host(context, plain[0])),
         in_use=judge_in_use(curve, for_host(context, trial)),
     )

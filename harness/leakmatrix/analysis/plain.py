@@ -104,10 +104,11 @@ def _smallest_garbage(trial: Trial) -> int:
     return thresholds.ALLOCATOR_CACHES if trial.gc_thresholds else thresholds.NOTABLE_GARBAGE
 
 
-def find_freed(stored: StoredCell, measured: Curve, plain: Curve) -> Freed | None:
+def find_freed(stored: StoredCell, measured: Curve, plain: Curve, garbage: Garbage | None) -> Freed | None:
     unused = plain.anon_bytes - signal(plain, "live_bytes").values
     size, resident = late(plain, np.minimum(plain.malloc_free_bytes, unused)), late(plain, plain.anon_bytes)
-    if not _is_notable(size, resident):
+    # The space that the last collection emptied is about to be filled again.
+    if not _is_notable(size - (garbage.size if garbage else 0), resident):
         return None
     attempts = [
         Attempt(remedy, late(curve, curve.anon_bytes))

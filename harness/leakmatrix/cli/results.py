@@ -68,9 +68,10 @@ def _show_holders(cells: Sequence[JudgedCell], *, in_full: bool) -> None:
             for point in explained.points if in_full else explained.points[:1]:
                 for indent, text in [(2, point.text), *((4, detail) for detail in point.details)]:
                     show(" " * indent + text.replace("`", ""))
-        elif cell.stored.record.inspected:
-            show(f"{name}: {why_unexplained(cell)}", "yellow")
-    if any(cell.leaks for cell in cells) and not any(cell.stored.record.inspected for cell in cells):
+        elif cell.stored.record.inspected or (cell.leaks and cell.is_beyond_inspection):
+            show(f"{name}: {why_unexplained(cell)}".replace("`", ""), "yellow")
+    can_explain = any(cell.leaks and not cell.is_beyond_inspection for cell in cells)
+    if can_explain and not any(cell.stored.record.inspected for cell in cells):
         show("Add --explain to see what holds the memory.", "dim")
 
 

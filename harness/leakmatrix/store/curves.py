@@ -27,6 +27,11 @@ class Curve(Sample[Series]):
     def is_empty(self) -> bool:
         return len(self.step) == 0
 
+    @property
+    def is_from_outside(self) -> bool:
+        """No recorder in the main process took part in its samples."""
+        return is_known(self.peak_bytes) and not is_known(self.is_trough)
+
     def rows(self, chosen: slice) -> Self:
         return type(self)({name: values[chosen] for name, values in self.columns.items()})
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
+from leakmatrix.analysis.accounts import reading_at
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.analysis.judgement import Source
 from leakmatrix.analysis.signals import Signal, driver_signal, gpu_signal, signal
@@ -132,7 +133,8 @@ def _lines(cell: JudgedCell, grid: Grid, quantity: _Quantity) -> list[Line]:
             values, note = np.nan_to_num(found[0]), found[1]
             ending = "damaged" if trial.number in cell.stored.cut_trials else ENDINGS.get(trial.status, "")
             # That last sample was taken when the script had ended, and let go of everything.
-            shown = slice(1, -1 if record.is_nested and len(values) > 2 and not ending else None)
+            is_after_script = record.is_nested and reading_at(trial, "end") is None
+            shown = slice(1, -1 if is_after_script and len(values) > 2 and not ending else None)
             label, column = grid.targets[record.target] + note, grid.columns[record.target]
             lines.append(Line(label, column, curve.step[shown], values[shown] - values[1], ending))
     return lines

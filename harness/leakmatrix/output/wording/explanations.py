@@ -265,6 +265,8 @@ def why_unexplained(cell: JudgedCell) -> str | None:
         why = trial.detail or "The script ended before the steps that were to be inspected, or see its log."
         advice = RAISE.get(trial.status, "")
         return f"The inspection, trial {trial.number}, found nothing. {why}{advice}"
+    if cell.leaks and cell.is_beyond_inspection:
+        return "`--explain` cannot see into shared memory, a passing peak or a pool's processes."
     return (
         f"To see what holds the memory: `{run_command(record, '--explain')}`"
         if cell.leaks and cell.window

@@ -153,6 +153,8 @@ def _own_code(suspect: Suspect) -> Check | None:
     question, explanation = "Does the script itself keep the memory?", suspect.cell.explanation
     if suspect.cell.forecast and not suspect.cell.leaks:
         return None
+    if suspect.cell.is_beyond_inspection:
+        return Check(question, "Not checked", "It is outside the heap that an inspection can see.")
     if explanation is None:
         return _open(question, "What holds the memory is not known.", suspect, "--explain")
     own = {"__main__", *suspect.record.local_modules}
