@@ -47,6 +47,27 @@ LEAKS = {
         "        tasks = [pool.submit(work, n) for n in range(1500)]\n        futures.wait(tasks)\n"
         "        for task in tasks:\n            total = task.result() + 1",
     ),
+    "callback": (
+        "native",
+        WORK + "import timeit\ndef once():\n    work(1)\ntimeit.timeit(once, number=500)" + CLEAN_LOOP,
+    ),
+    "recursion": (
+        "native",
+        WORK + "def down(n):\n    return n and down(work(n) - 1)\ndown(500)" + CLEAN_LOOP,
+    ),
+    "gathered-coroutines": (
+        "native",
+        WORK
+        + "import asyncio\nasync def handle(n):\n    await asyncio.sleep(0)\n    work(n)\nasync def main():\n"
+        "    await asyncio.gather(*(handle(n) for n in range(500)))\nasyncio.run(main())" + CLEAN_LOOP,
+    ),
+    "producer-runs-ahead": (
+        "children",
+        WORK + "import multiprocessing as mp, time\ndef produce(queue):\n    for n in range(500):\n"
+        "        work(n)\n        queue.put(n)\n    time.sleep(600)\nif __name__ == '__main__':\n"
+        "    queue = mp.Queue()\n    mp.Process(target=produce, args=[queue], daemon=True).start()\n"
+        "    for step in range(500):\n        queue.get(), time.sleep(0.003)",
+    ),
     "small-child": (
         "children",
         WORK + POOL + "mp.get_context('fork').Pool(1) as pool:\n        data = b'x' * 600_000_000\n"
@@ -107,6 +128,11 @@ def test_the_leak_is_found_with_its_rate(cli, ram, name):
         "for epoch in range(3):\n    for step in range(200):\n        str(step)\n"
         "    best = b'x' * (9_000_000 + epoch)",
         CYCLES.format(9000),
+        CLEAN_LOOP + "import pandas",
+        "import multiprocessing as mp, time\ndef produce(queue):\n    for n in range(500):\n"
+        "        queue.put(b'x' * (90_000 + n))\nif __name__ == '__main__':\n    queue = mp.Queue()\n"
+        "    mp.Process(target=produce, args=[queue]).start()\n"
+        "    for step in range(500):\n        queue.get(), time.sleep(0.003)",
     ],
     ids=[
         "data",
@@ -116,6 +142,8 @@ def test_the_leak_is_found_with_its_rate(cli, ram, name):
         "random-peaks",
         "replaced",
         "cycles",
+        "late-import",
+        "backlog",
     ],
 )
 def test_a_look_alike_is_clean(cli, ram, source):

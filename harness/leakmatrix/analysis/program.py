@@ -89,14 +89,14 @@ def gather(trial: Trial, curve: Curve, accounts: Accounts, basis: Judgement) -> 
     at_exit, at_stop = reading_at(trial, "exit"), reading_at(trial, "stop")
     # A step can be caught at its height, so only what passes every earlier peak counts.
     beyond = at_stop.held_bytes - float(np.fmax(held, curve.peak_bytes).max()) if at_stop else 0
-    after = accounts.after or 0
+    after = (accounts.after or 0) - thresholds.BYTES_PER_MODULE * (at_exit.new_modules if at_exit else 0)
     collected = curve.collected_bytes[len(curve.step) // 2 :]
     is_off = not (is_known(collected) or np.isnan(curve.pymalloc_bytes + curve.malloc_bytes).any())
     return ProgramEvidence(
         accounts,
         _coverage(trial, curve),
         _kept_between(trial, curve),
-        kept_after=after if _matters(after, held[-1]) else None,
+        kept_after=accounts.after if _matters(after, held[-1]) else None,
         unaccounted=beyond if _matters(beyond, held[-1]) else None,
         gc_thresholds=trial.gc_thresholds,
         collector_is_off=is_off,

@@ -68,6 +68,8 @@ SMALLEST_SHARED_GROWTH = 8 * PAGE
 
 # A gain outside the steps forbids a clean verdict from this size and this share of the process on.
 NOTABLE_GAIN, NOTABLE_GAIN_SHARE = 32 * MIB, 1 / 4
+# Imports are start-up wherever they stand. Large libraries take up to about this much for each module.
+BYTES_PER_MODULE = 256 * KIB
 # Free memory that malloc keeps is worth a word from this size and this share of the process on.
 NOTABLE_FREED, NOTABLE_FREED_SHARE = 32 * MIB, 1 / 5
 # A remedy works if it gives back this share of it.

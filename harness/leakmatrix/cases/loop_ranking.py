@@ -19,7 +19,7 @@ ASSUMED_PASSES = 300
 MOST_RANKED = 50
 WORK_WORDS = re.compile(r"train|epoch|episode|step|iteration|batch|trial|tqdm|trange", re.IGNORECASE)
 FILLING_CALLS = {"add", "append", "appendleft", "extend", "insert", "setdefault", "write"}
-STORING_CALLS = FILLING_CALLS | {"load", "push", "put", "register", "remember", "store", "update"}
+STORING_CALLS = FILLING_CALLS | {"load", "push", "register", "remember", "store", "update"}
 # A loop of only these runs ahead of its workers, and the backlog grows as a leak would.
 HANDING_OVER = {"apply_async", "create_task", "ensure_future", "put", "put_nowait", "submit"}
 # Calls that wait for, show or tidy up the work of others.
@@ -67,34 +67,25 @@ def only_does_chores(block: Sequence[ast.stmt]) -> bool:
     ]
     calls = {last_name(node) for node in nodes if isinstance(node, ast.Call)}
     return (
-        calls <= CHORES and not _filled_names(nodes) and not any(isinstance(n, ast.AugAssign) for n in nodes)
+        calls <= CHORES and not filled_names(nodes) and not any(isinstance(n, ast.AugAssign) for n in nodes)
     )
 
 
-def prepares_later_code(
-    statement: ast.stmt, code: Sequence[ast.AST], scope: ast.AST, tree: ast.Module
-) -> bool:
-    """Its `code` fills a container, or calls the `add` of something, that is used afterwards."""
-    filled = _filled_names(code) | {
-        last_name(node.value)
-        for node in code
-        if isinstance(node, ast.Attribute) and node.attr in STORING_CALLS
-    }
+def prepares_later_code(place: ast.AST, code: Sequence[ast.AST], scope: ast.AST, tree: ast.Module) -> bool:
+    """Its `code` stores into something that is used after that place, or by another function."""
+    stores = (node for node in code if isinstance(node, ast.Attribute) and node.attr in STORING_CALLS)
+    filled = (filled_names(code) | {last_name(node.value) for node in stores}) - {""}
+    if not filled:
+        return False
     own = set(code)
-    elsewhere = [node for node in ast.walk(tree) if node not in own]
-    in_functions = [
-        part for node in elsewhere if isinstance(node, ast.FunctionDef) for part in ast.walk(node)
+    others = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node not in own)
+    loads = [
+        part for node in others for part in ast.walk(node) if isinstance(getattr(part, "ctx", 0), ast.Load)
     ]
-    used = _used_names((node for node in ast.walk(scope) if node not in own), statement.end_lineno or 0)
-    used |= _used_names(
-        (
-            node
-            for node in in_functions
-            if isinstance(getattr(node, "ctx", None), ast.Load) and node not in own
-        ),
-        0,
+    later = _used_names(
+        (node for node in ast.walk(scope) if node not in own), getattr(place, "end_lineno", 0)
     )
-    return bool(filled & used - {""})
+    return bool(filled & (later | _used_names((node for node in loads if node not in own), 0)))
 
 
 def _repeats_enough(loop: Loop) -> bool:
@@ -124,7 +115,7 @@ def _weight(loop: Loop) -> float:
 
 def _is_chore(loop: Loop) -> bool:
     calls = set(_calls(loop))
-    grows_something = any(isinstance(node, ast.AugAssign) for node in _body(loop)) or _filled_names(
+    grows_something = any(isinstance(node, ast.AugAssign) for node in _body(loop)) or filled_names(
         _body(loop)
     )
     if calls & {"start", "Process", "Thread"}:
@@ -132,7 +123,7 @@ def _is_chore(loop: Loop) -> bool:
     return calls <= CHORES and bool(calls & SHOWING_OR_WAITING) and not grows_something
 
 
-def _filled_names(nodes: Iterable[ast.AST]) -> set[str]:
+def filled_names(nodes: Iterable[ast.AST]) -> set[str]:
     names = set()
     for node in nodes:
         match node:
@@ -177,7 +168,7 @@ def _is_call_of_len(node: ast.AST) -> TypeGuard[ast.Call]:
 
 
 def _collects(loop: Loop, later: Sequence[Loop]) -> bool:
-    if not (filled := _filled_names(_body(loop))):
+    if not (filled := filled_names(_body(loop))):
         return False
     used = _used_names(ast.walk(loop.scope), loop.node.end_lineno or loop.line)
     used |= _used_names((node for other in later for node in ast.walk(other.node)), 0)

@@ -40,13 +40,12 @@ def reachable(roots: Iterable[ast.AST], functions: Functions) -> list[ast.AST]:
 
 
 def qualified_names(node: ast.AST, prefix: str = "") -> dict[Function, str]:
-    """Of the functions that are in no other."""
+    """As --step takes them: `Trainer.fit`, or `main.work` for a function inside another."""
     names: dict[Function, str] = {}
     for child in ast.iter_child_nodes(node):
         if isinstance(child, Function):
             names[child] = prefix + child.name
-        elif not isinstance(child, ast.expr):
-            names |= qualified_names(
-                child, f"{prefix}{child.name}." if isinstance(child, ast.ClassDef) else prefix
-            )
+        if not isinstance(child, ast.expr):
+            is_scope = isinstance(child, Function | ast.ClassDef)
+            names |= qualified_names(child, f"{prefix}{vars(child)['name']}." if is_scope else prefix)
     return names

@@ -63,7 +63,11 @@ class StepPlan(Struct, frozen=True):
     choices: Mapping[int, Choice] = {}
     # The likeliest loop in a function that the text does not show to be called.
     unreached: Stepping | None = None
-    other_work: Sequence[Stepping] = ()
+    other_work: Sequence[OtherWork] = ()
+
+    @property
+    def timed_functions(self) -> tuple[str, ...]:
+        return tuple(work.function for work in self.other_work if work.function)
 
     def timed_lines(self, stepping: Stepping) -> tuple[int, ...]:
         """The loops that might have been measured in its place, and its own."""
@@ -74,10 +78,10 @@ class StepPlan(Struct, frozen=True):
         # Without an outer loop, entering the measured one is no event worth a reading.
         return tuple(line for line in lines if line and (own or line != stepping.loop_line))
 
-    def following(self, loop_line: int | None, function: str | None) -> Stepping:
+    def following(self, loop_line: int | None, function: str | None, *, is_other_work: bool) -> Stepping:
         """The guess that a stored cell came to."""
-        guesses = (self.first, self.unreached, *(choice.stepping for choice in self.choices.values()))
-        for stepping in (*guesses, *self.other_work):
+        guesses = [self.first, self.unreached, *(choice.stepping for choice in self.choices.values())]
+        for stepping in map(stepping_of, self.other_work) if is_other_work else guesses:
             while stepping:
                 if (stepping.loop_line, stepping.function) == (loop_line, function):
                     return stepping
@@ -131,12 +135,13 @@ class _Planner(Struct, frozen=True):
         working = (entry.loop for entry in rank_loops(self.loops.unreached) if entry.role == Role.WORK)
         unreached = next((Stepping(loop.line, is_nested=True) for loop in working), None)
         first = next((choice.stepping for choice in choices.values()), unreached or Stepping())
-        return StepPlan(first, True, choices, unreached, self._other_work())
+        return StepPlan(first, True, choices, unreached, find_other_work(self.tree, self.functions))
 
     def given(self, line: int, name: str) -> Stepping:
         if line not in (lines := loop_lines(self.tree)):
-            if other := next((each for each in self._other_work() if each.loop_line == line), None):
-                return other
+            for work in find_other_work(self.tree, self.functions):
+                if work.line == line:
+                    return stepping_of(work)
             advice = f"Give --loop one of {lines}" if lines else "It has none, so leave out --loop"
             raise InputError(f"{name} has no loop on line {line}. {advice}.")
         paths = [[loop] for loop in self.loops.outermost]
@@ -149,9 +154,6 @@ class _Planner(Struct, frozen=True):
             seen = {each[-1] for each in paths}
             paths += [[*path, inner] for inner in path[-1].inner if inner not in seen]
         return Stepping(line, is_nested=True)
-
-    def _other_work(self) -> list[Stepping]:
-        return list(map(_stepping_of, find_other_work(self.tree, self.functions)))
 
     def _descend(self, loop: Loop, path: list[Loop]) -> Stepping:
         below = busiest_inner(loop)
@@ -173,7 +175,11 @@ class _Planner(Struct, frozen=True):
         )
 
 
-def _stepping_of(work: OtherWork) -> Stepping:
-    if work.function:
-        return Stepping(function=f"__main__:{work.function}", drained_line=work.line, counts_workers=True)
-    return Stepping(work.line, is_nested=True, drained_line=work.line)
+def stepping_of(work: OtherWork) -> Stepping:
+    return Stepping(
+        work.line,
+        work.function and f"__main__:{work.function}",
+        is_nested=work.line is not None,
+        drained_line=work.drained_line,
+        counts_workers=work.is_handed_over or work.function is not None,
+    )

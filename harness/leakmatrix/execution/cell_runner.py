@@ -63,14 +63,15 @@ class LocalCellRunner(Struct, frozen=True):
 
 def _as_first_measured(runner: TrialRunner) -> tuple[TrialRunner, Stepping]:
     cell, variant = runner.cell, runner.variant
-    stepping = variant.step_plan.following(cell.loop_line, cell.function)
+    stepping = variant.step_plan.following(cell.loop_line, cell.function, is_other_work=cell.is_other_work)
     first = cell.trials[0]
     variant = variant.changed(first.overrides, first.max_steps)
     return replace(runner, variant=variant, is_bare=cell.is_from_outside), stepping
 
 
 def _first_trial(runner: TrialRunner) -> None:
-    from leakmatrix.execution.candidates import look_for_other_work, measure_from_outside, run_longer
+    from leakmatrix.execution.candidates import measure_from_outside, run_longer
+    from leakmatrix.execution.other_work import look_for_other_work
 
     cell, variant = runner.cell, runner.variant
     stepping, seen = _guess_loop(runner)

@@ -35,8 +35,8 @@ class LoopActivity(Struct, frozen=True):
     was_shortened: bool
     # Bytes that the second half of the steps added.
     gain: float
-    # By line, in the order in which they began: the outermost loops, and other work.
-    loops: dict[int, SurveyedLoop]
+    # By line or function, in the order in which they began: the outermost loops, and other work.
+    loops: dict[int | str, SurveyedLoop]
     error: dict[str, Any] | None
     # Its work was done by then.
     crashed_at_exit: bool
@@ -46,7 +46,9 @@ class LoopActivity(Struct, frozen=True):
         return self.status in ("crashed", "skipped") and not self.crashed_at_exit
 
     def statements(self, plan: StepPlan) -> dict[int, SurveyedLoop]:
-        return {line: loop for line, loop in self.loops.items() if line in plan.choices}
+        return {
+            line: loop for line, loop in self.loops.items() if isinstance(line, int) and line in plan.choices
+        }
 
 
 def better_guess(plan: StepPlan, tried: Stepping, seen: LoopActivity) -> tuple[Stepping, str] | None:

@@ -51,8 +51,9 @@ class Job(Struct, frozen=True):
     outer_line: int | None = None
     drained_line: int | None = None
     counts_workers: bool = False
-    # The loops whose time and memory are noted, and the statements whose runs are counted.
+    # The loops and functions whose time and memory are noted, and the statements whose runs are counted.
     timed_lines: tuple[int, ...] = ()
+    timed_functions: tuple[str, ...] = ()
     watched_lines: tuple[int, ...] = ()
     # "plain" neither collects nor trims. "outside" puts nothing into the case, and samples by time.
     mode: Literal["usual", "plain", "outside"] = "usual"

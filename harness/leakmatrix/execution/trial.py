@@ -23,6 +23,8 @@ from leakmatrix.store.reading import read_cell
 from leakmatrix.store.records import MEMORY_VARIABLES, Branch, Cell, Reading, Role, StoredCell, Trial
 from leakmatrix.store.secrets import without_own_secrets
 
+FIRST_ROLES = ("measurement", "crossed")
+
 
 class TrialRunner(Struct, frozen=True):
     """For one cell."""
@@ -68,7 +70,7 @@ class TrialRunner(Struct, frozen=True):
             steps,
             was_shortened=steps is not None and steps == self.variant.max_steps,
             gain=_late_gain(memory_by_step),
-            loops={each["line"]: convert(each, SurveyedLoop) for each in ending.get("loops", [])},
+            loops={each["place"]: convert(each, SurveyedLoop) for each in ending.get("loops", [])},
             error=ending.get("error"),
             crashed_at_exit=bool(ending.get("script_ended")) and (trial.exit_code or 0) < 0,
         )
@@ -153,7 +155,7 @@ class TrialRunner(Struct, frozen=True):
                             cell, sample.step, sample.anon_bytes + sample.children_anon_bytes
                         )
                     case {"event": "reading", "place": place, "sample": values}:
-                        trial.readings.append(_reading(place, values))
+                        trial.readings.append(_reading(place, values, event.get("new_modules", 0)))
                     case {"event": "branch", "line": line}:
                         next(branch for branch in trial.branches if branch.line == line).runs += 1
                     case {"event": "exit"}:
@@ -179,6 +181,7 @@ class TrialRunner(Struct, frozen=True):
             drained_line=stepping.drained_line,
             counts_workers=stepping.counts_workers,
             timed_lines=() if explain else variant.step_plan.timed_lines(stepping),
+            timed_functions=variant.step_plan.timed_functions if trial.role in FIRST_ROLES else (),
             watched_lines=tuple(branch.line for branch in trial.branches),
             mode="outside" if self.is_bare else "plain" if trial.role == "plain" else "usual",
             arguments=tuple(cell.arguments),
@@ -193,7 +196,7 @@ def _usual_role(cell: Cell) -> Role:
     return "repeat" if cell.trials else "crossed" if cell.crossing else "measurement"
 
 
-def _reading(place: Any, values: dict[str, Any]) -> Reading:
+def _reading(place: Any, values: dict[str, Any], new_modules: int) -> Reading:
     sample: Sample[Any] = Sample(dict.fromkeys(COLUMNS) | values)
     is_known = None not in (sample.malloc_bytes, sample.pymalloc_bytes)
     return Reading(
@@ -202,6 +205,7 @@ def _reading(place: Any, values: dict[str, Any]) -> Reading:
         held_bytes=sample.anon_bytes + sample.children_anon_bytes + sample.unmapped_bytes,
         live_bytes=sample.malloc_bytes + sample.pymalloc_bytes if is_known else None,
         collected_bytes=sample.collected_bytes,
+        new_modules=new_modules,
     )
 
 

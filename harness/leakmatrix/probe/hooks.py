@@ -14,7 +14,7 @@ from .sampler import Sampler
 from .schedule import NARROWEST_GAP, SHORTEST_PAUSE_SECONDS, Schedule
 from .troughs import TroughSearch
 
-NAMES = ("on_step", "on_enter", "on_pass", "on_leave", "on_branch", "on_import", "on_start")
+NAMES = ("on_step", "on_enter", "on_pass", "on_call", "on_leave", "on_branch", "on_import", "on_start")
 # A loop that is entered more often than this is inside another, and is not worth timing.
 MOST_TIMED_ENTRIES = 20
 # Enough to show what a branch keeps, each time that it runs.
@@ -66,6 +66,7 @@ class Hooks(IdleHooks):
         self._max_steps = sys.maxsize if job["max_steps"] is None else job["max_steps"]
         self._entries: Dict[int, int] = collections.Counter()
         self._passes: Dict[int, int] = collections.defaultdict(int)
+        self._calls: Dict[str, int] = dict.fromkeys(job["timed_functions"], 0)
         self._runs: Dict[int, int] = dict.fromkeys(job["watched_lines"], 0)
         self._sampling = threading.Lock()
         # `_due` is the next step with anything to do: a sample, or a look for a trough.
@@ -101,6 +102,12 @@ class Hooks(IdleHooks):
         passes = self._passes[line] = self._passes[line] + 1
         if not passes & (passes - 1) and self._entries[line] <= MOST_TIMED_ENTRIES:
             self._report_loop(line, True)
+
+    def on_call(self, function: str) -> None:
+        """Of one that might be the step. Reported at each power of two."""
+        calls = self._calls[function] = self._calls[function] + 1
+        if not calls & (calls - 1):
+            self._channel.send({"event": "loop", "place": function, "is_running": False, "passes": calls})
 
     def on_leave(self, line: int) -> None:
         if self._entries[line] > MOST_TIMED_ENTRIES:
@@ -138,7 +145,7 @@ class Hooks(IdleHooks):
 
     def _report_loop(self, line: int, is_running: bool) -> None:
         passes = self._passes[line]
-        self._channel.send({"event": "loop", "line": line, "is_running": is_running, "passes": passes})
+        self._channel.send({"event": "loop", "place": line, "is_running": is_running, "passes": passes})
 
     def _end_steps(self) -> None:
         self._sample_the_rest()

@@ -66,19 +66,31 @@ def _definitions(node: ast.AST, prefix: str = "") -> Iterator[Tuple[str, Any]]:
     for child in ast.iter_child_nodes(node):
         if isinstance(child, DEFINITIONS):
             yield prefix + child.name, child
-        elif isinstance(child, ast.ClassDef):
+        if isinstance(child, (*DEFINITIONS, ast.ClassDef)):
             yield from _definitions(child, prefix + child.name + ".")
         elif not isinstance(child, ast.expr):
             yield from _definitions(child, prefix)
 
 
-def _hook_function(tree: ast.Module, job: Dict[str, Any]) -> None:
-    qualname = own_function(job["function"], job["path"])
-    found = [node for name, node in _definitions(tree) if name == qualname]
-    if qualname and not found:
+def _hook_functions(tree: ast.Module, job: Dict[str, Any]) -> None:
+    qualname, definitions = own_function(job["function"], job["path"]), list(_definitions(tree))
+    if qualname and qualname not in dict(definitions):
         raise StepError("the script defines no function " + qualname)
-    for node in found:
-        node.body.insert(int(ast.get_docstring(node) is not None), _call("on_step", node.body[0]))
+    for name, node in definitions:
+        if name == qualname:
+            _hook_body(node, "on_step", "", at_its_end=job["counts_workers"])
+        elif name in job["timed_functions"]:
+            _hook_body(node, "on_call", repr(name), at_its_end=True)
+
+
+def _hook_body(node: Any, hook: str, argument: str, at_its_end: bool) -> None:
+    """Coroutines that are gathered all begin before any has done its work, so they count as they end."""
+    start = int(ast.get_docstring(node) is not None)
+    if at_its_end and isinstance(node, ast.AsyncFunctionDef) and node.body[start:]:
+        guarded: Any = _call(hook, node.body[start], argument, form="try: pass\nfinally: {}")
+        guarded.body, node.body[start:] = node.body[start:], [guarded]
+    else:
+        node.body.insert(start, _call(hook, node.body[0], argument))
 
 
 def _imports_only_libraries(statement: ast.stmt, folder: str) -> bool:
@@ -119,7 +131,7 @@ def _hook_opening(tree: ast.Module, folder: str) -> None:
 
 def compile_with_hooks(job: Dict[str, Any]) -> types.CodeType:
     tree = _HookStatements(job).visit(ast.parse(job["source"], job["path"]))
-    _hook_function(tree, job)
+    _hook_functions(tree, job)
     _hook_opening(tree, os.path.dirname(os.path.realpath(job["path"])))
     flags = getattr(ast, "PyCF_ALLOW_TOP_LEVEL_AWAIT", 0) if job["is_notebook"] else 0
     code: types.CodeType = compile(tree, job["path"], "exec", flags, dont_inherit=True)
@@ -127,7 +139,7 @@ def compile_with_hooks(job: Dict[str, Any]) -> types.CodeType:
 
 
 def compile_for_worker(job: Dict[str, Any]) -> types.CodeType:
-    tree = ast.parse(job["source"], job["path"])
-    _hook_function(tree, job)
+    tree = _HookStatements(job).visit(ast.parse(job["source"], job["path"]))
+    _hook_functions(tree, job)
     code: types.CodeType = compile(tree, job["path"], "exec", dont_inherit=True)
     return code

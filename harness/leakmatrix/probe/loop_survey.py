@@ -1,9 +1,11 @@
 """Where the script's time and memory went, among the loops that might have been the one to measure."""
 
 import time
-from typing import Any, Dict, List, Tuple
+from typing import Any, Dict, List, Tuple, Union
 
 FEWEST_PASSES = 8
+# A line, or the name of a function.
+Place = Union[int, str]
 
 
 class _Loop:
@@ -31,11 +33,11 @@ class _Loop:
 
 class LoopSurvey:
     def __init__(self) -> None:
-        self._loops: Dict[int, _Loop] = {}
+        self._loops: Dict[Place, _Loop] = {}
         self._script_ended = 0.0
 
-    def note(self, line: int, is_running: bool, passes: int, memory: int) -> None:
-        loop = self._loops.setdefault(line, _Loop())
+    def note(self, place: Place, is_running: bool, passes: int, memory: int) -> None:
+        loop = self._loops.setdefault(place, _Loop())
         loop.memory_by_pass.append((passes, memory))
         loop.note(is_running, memory)
 
@@ -55,11 +57,11 @@ class LoopSurvey:
         ended = self._script_ended or time.monotonic()
         return [
             {
-                "line": line,
+                "place": place,
                 "seconds": loop.seconds,
                 "gain": loop.gain,
                 "late_gain": loop.late_gain,
                 "seconds_after": max(0.0, ended - loop.left),
             }
-            for line, loop in self._loops.items()
+            for place, loop in self._loops.items()
         ]

@@ -49,6 +49,7 @@ class Sampler:
         self._schedule = schedule
         self._is_plain = is_plain
         self._usual_thresholds = gc.get_threshold()
+        self._modules = 0
         self.loop_seconds = self._loop_cpu = 0.0
         self._resumed = self._resumed_cpu = 0.0
 
@@ -56,12 +57,14 @@ class Sampler:
         """Returns the number of steps that should pass before the next sample."""
         # A script that turns the collector off really does keep its garbage.
         sample, cost = self._send({"event": "sample"}, step, collector_is_on(), is_trough)
+        self._modules = len(sys.modules)
         live = (sample.malloc_bytes or 0) + (sample.pymalloc_bytes or 0)
         return self._schedule.gap(step, live, self.loop_seconds, cost)
 
     def take_reading(self, place: str, step: float) -> None:
         """One that is no part of the curve. At exit, Python collects whatever the script has set."""
-        self._send({"event": "reading", "place": place}, step, collector_is_on() or place == "exit", False)
+        message = {"event": "reading", "place": place, "new_modules": len(sys.modules) - self._modules}
+        self._send(message, step, collector_is_on() or place == "exit", False)
 
     def roughly_live(self) -> int:
         """Quick enough to read at every step."""

@@ -52,12 +52,12 @@ class TreeSampler:
         for name, offset in self._offsets.items():
             setattr(sample, name, getattr(sample, name) + offset)
 
-        event = {"event": "sample", "sample": vars(sample), "peak_bytes": self._peak}
         # No memory at all means that the case died while it was being read.
         if sample.anon_bytes and "place" in message:
-            self._outbox.send({**event, "event": "reading", "place": message["place"]})
+            self._outbox.send({"event": "reading", **message, "sample": vars(sample)})
         elif sample.anon_bytes and (self.last is None or sample.step > self.last.step):
             self.last, self._samples = sample, self._samples + 1
+            event = {"event": "sample", "sample": vars(sample), "peak_bytes": self._peak}
             self._outbox.send({**event, **message.get("settings", {})})
         return sample
 

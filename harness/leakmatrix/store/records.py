@@ -115,6 +115,8 @@ class Reading(Struct):
     held_bytes: int
     live_bytes: int | None
     collected_bytes: int | None
+    # Imported since the last sample.
+    new_modules: int = 0
 
 
 class Branch(Struct):
@@ -193,8 +195,8 @@ class Cell(Struct, kw_only=True):
     function: str | None = None
     # The loop that was tried first, where another took its place.
     first_loop_line: int | None = None
-    # Time was tried first, and other work took its place.
-    began_by_time: bool = False
+    # Work outside the loop, or time, took the first trial's place.
+    is_other_work: bool = False
     # The script fails under the probe, so it was measured with nothing inside it.
     is_from_outside: bool = False
     # Steps are calls, or passes of an inner loop, so nothing marks the last of them.
@@ -246,7 +248,7 @@ class Cell(Struct, kw_only=True):
     @property
     def planned_step(self) -> tuple[int | None, str | None]:
         """A guess can end differently on two versions, such as when only one of them leaks in a loop."""
-        is_replaced = self.first_loop_line or self.began_by_time
+        is_replaced = self.first_loop_line or self.is_other_work
         return (self.first_loop_line, None) if is_replaced else (self.loop_line, self.function)
 
     @property

@@ -4,7 +4,6 @@ import ast
 import itertools
 import re
 import warnings
-from collections.abc import Iterator
 from pathlib import PurePath
 
 from msgspec import Struct
@@ -12,11 +11,11 @@ from msgspec import Struct
 from leakmatrix.analysis.cells import JudgedCell
 from leakmatrix.cases.constants import find_constants, replace_constants
 from leakmatrix.cases.imports import parse_or_empty
+from leakmatrix.cases.names import qualified_names
 from leakmatrix.output.bundle.meter import write_meter
 from leakmatrix.probe.implicit_loops import implicit_loop
 
 CODING = re.compile(r"^(\s*#.*?coding[:=]\s*)[-\w.]+")
-DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 class Repro(Struct, frozen=True):
@@ -47,7 +46,8 @@ def write_repro(cell: JudgedCell) -> Repro:
     module, _, qualname = (record.function or "").partition(":")
     is_own = module in ("__main__", PurePath(record.words[0]).stem)
     if is_own:
-        bodies = [node.body[_has_docstring(node) :] or node.body for node in _definitions(tree, qualname)]
+        named = (node for node, own_name in qualified_names(tree).items() if own_name == qualname)
+        bodies = [node.body[_has_docstring(node) :] or node.body for node in named]
     else:
         loops = (node for node in ast.walk(tree) if isinstance(node, ast.For | ast.AsyncFor | ast.While))
         bodies = [loop.body for loop in loops if loop.lineno == record.loop_line and not module]
@@ -112,17 +112,6 @@ def _has_docstring(node: ast.Module | ast.FunctionDef | ast.AsyncFunctionDef) ->
 
 def _first_line(statement: ast.stmt) -> int:
     return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
-
-
-def _definitions(node: ast.AST, qualname: str) -> Iterator[ast.FunctionDef | ast.AsyncFunctionDef]:
-    head, _, rest = qualname.partition(".")
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, DEFINITIONS):
-            yield from [child] if child.name == qualname else []
-        elif isinstance(child, ast.ClassDef):
-            yield from _definitions(child, rest) if child.name == head else []
-        elif not isinstance(child, ast.expr):
-            yield from _definitions(child, qualname)
 
 
 def _make_room(tree: ast.Module, lines: list[str]) -> tuple[int, str]:
