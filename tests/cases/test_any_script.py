@@ -126,11 +126,8 @@ def test_a_step_that_cannot_be_followed_is_named(cli, function, message):
         "import trainer\ntrainer.Trainer().fit(1500, 0.002)",
         "import trainer\ndata = []\nfor n in range(500):\n    data.append(b'x' * 9000)\n"
         "trainer.Trainer().fit(len(data[0]) // 6, 0.002)",
-        "import multiprocessing, trainer\ndef work():\n    for _ in range(1500):\n"
-        "        trainer.Trainer().fit(1, 0.002)\n"
-        "child = multiprocessing.get_context('fork').Process(target=work)\nchild.start()\nchild.join()",
     ],
-    ids=["no-loop", "only-a-set-up-loop", "loop-in-a-child"],
+    ids=["no-loop", "only-a-set-up-loop"],
 )
 def test_without_a_loop_to_follow_time_is_sampled_and_that_is_said(cli, source):
     cli.script(TRAINER, "trainer.py")
@@ -138,6 +135,15 @@ def test_without_a_loop_to_follow_time_is_sampled_and_that_is_said(cli, source):
     assert (cell["step_unit"], cell["loop_line"]) == ("second", None)
     assert "taken by time" in cell["reason"]
     assert cell["bytes_per_step"] > 100_000
+
+
+def test_a_loop_in_a_child_is_followed_there(cli):
+    source = "import multiprocessing, time\ndef work():\n    for _ in range(900):\n"
+    source += "        keep(), time.sleep(0.002)\n"
+    source += "child = multiprocessing.get_context('fork').Process(target=work)\nchild.start()\nchild.join()"
+    cell = cli.cell(cli.script(KEEP + source), "--on", "current")
+    assert (cell["verdict"], cell["loop_line"], cell["kinds"]) == ("leak", 6, ["children"])
+    assert cell["bytes_per_step"] == pytest.approx(20_000, rel=0.05)
 
 
 def test_a_lone_loop_that_collects_data_comes_with_a_warning(cli):

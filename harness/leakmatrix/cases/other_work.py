@@ -68,11 +68,11 @@ class _Finder(Struct, frozen=True):
                 if prepares_later_code(node, code, self.tree, self.tree):
                     continue
                 if last_name(node) in ("Thread", "Process"):
-                    yield from _producers_loop(function, is_a_process=last_name(node) == "Process")
+                    yield from _producers_loop(function, code, is_a_process=last_name(node) == "Process")
                 else:
                     is_handed_over = last_name(node) in HANDING_OVER or is_a_map(node)
                     yield OtherWork(
-                        self.names[function], None, None, is_handed_over, _may_be_results(function)
+                        self.names[function], None, None, is_handed_over, _may_be_results(function, code)
                     )
 
     def _called_back(self, node: ast.AST) -> list[Function]:
@@ -95,7 +95,9 @@ class _Finder(Struct, frozen=True):
         )
 
 
-def _producers_loop(function: Function, *, is_a_process: bool) -> Iterator[OtherWork]:
+def _producers_loop(
+    function: Function, code: Sequence[ast.AST], *, is_a_process: bool
+) -> Iterator[OtherWork]:
     """A process never gives back what its queue's backlog took, so that would pass for a leak."""
     nodes = list(ast.walk(function))
     sent = [
@@ -104,16 +106,16 @@ def _producers_loop(function: Function, *, is_a_process: bool) -> Iterator[Other
         if isinstance(node, ast.Call) and last_name(node) in SENDING
         for part in node.args
     ]
-    may_be_backlog = is_a_process and _is_new(sent, nodes) and not filled_names(nodes)
+    may_be_backlog = is_a_process and _is_new(sent, nodes) and not filled_names(code)
     if (loop := next((node for node in nodes if isinstance(node, LoopNode)), None)) and not may_be_backlog:
         yield OtherWork(line=loop.lineno, is_handed_over=is_a_process)
 
 
-def _may_be_results(function: Function) -> bool:
+def _may_be_results(function: Function, code: Sequence[ast.AST]) -> bool:
     """It returns something new, and is not seen to store anything itself."""
     nodes = list(ast.walk(function))
     returned = [node for node in nodes if isinstance(node, ast.Return | ast.Yield)]
-    return _is_new(returned, nodes) and not filled_names(nodes) - _assigned(nodes)
+    return _is_new(returned, nodes) and not filled_names(code) - _assigned(code)
 
 
 def _assigned(nodes: Sequence[ast.AST]) -> set[str]:

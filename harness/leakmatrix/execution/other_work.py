@@ -36,6 +36,12 @@ def look_for_other_work(runner: TrialRunner, stepping: Stepping, seen: LoopActiv
     return any(map(search.try_work, search.worth_a_trial())) or search.try_time()
 
 
+def _may_leak(found: Judgement) -> bool:
+    """Growth that is large but unsettled must not leave the script with a clean verdict."""
+    is_large = (found.rate or 0) * found.steps > NOTABLE_GAIN
+    return found.verdict == "leak" or (found.verdict == "inconclusive" and is_large)
+
+
 class _Search(Struct, frozen=True):
     runner: TrialRunner
     # These are all of the first trial.
@@ -65,7 +71,7 @@ class _Search(Struct, frozen=True):
         candidate = as_only_trial(runner, stepping)
         found = None if has_failed else judge(runner, candidate)
         note = f"; line {work.drained_line} was run without keeping its results" * bool(work.drained_line)
-        if found and found.verdict == "leak" and self._outlasts_the_work(work, candidate, found):
+        if found and _may_leak(found) and self._outlasts_the_work(work, candidate, found):
             adopt(runner, stepping, f"memory grows there, and is kept{note}")
         elif found and found.is_settled and self._speaks_for_the_script(work, candidate):
             adopt(runner, stepping, f"it does the work{note}")

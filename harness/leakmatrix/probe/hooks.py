@@ -71,6 +71,8 @@ class Hooks(IdleHooks):
         self._sampling = threading.Lock()
         # `_due` is the next step with anything to do: a sample, or a look for a trough.
         self._steps = self._due = self._sample_due = 0
+        # A finalizer that a sample runs may itself make a step.
+        self._sampler_thread = 0
         self._sampled_at = -1
 
     def on_import(self) -> None:
@@ -174,7 +176,7 @@ class Hooks(IdleHooks):
             return False
         is_trough = self._is_in_a_trough()
         if is_trough or steps >= self._sample_due:
-            self._sample(is_trough)
+            self._sample(is_trough, only_if_due=not is_trough)
         self._due = min(self._sample_due, self._troughs.due if self._schedule.is_swinging else sys.maxsize)
         if steps >= self._max_steps and not self._can_break:
             self._channel.send({"event": "enough"})
@@ -198,17 +200,19 @@ class Hooks(IdleHooks):
         self._channel.disown()
         return False
 
-    def _sample(self, is_trough: bool = False) -> None:
-        # Several threads can run the same loop.
-        if self._channel.is_ours and self._sampling.acquire(blocking=False):
+    def _sample(self, is_trough: bool = False, only_if_due: bool = False) -> None:
+        # Several threads can make steps. The others wait here, or they would run far ahead meanwhile.
+        thread = threading.get_ident()
+        if self._channel.is_ours and thread != self._sampler_thread and self._sampling.acquire(timeout=1):
             try:
-                steps = self._steps
-                if steps > self._sampled_at:
+                steps, self._sampler_thread = self._steps, thread
+                if steps > self._sampled_at and not (only_if_due and steps < self._sample_due):
                     self._sampled_at = steps
                     gap = self._schedule.in_whole_steps(self._sampler.take(steps, is_trough))
                     self._sample_due = min(steps + gap, self._max_steps)
                     self._troughs.forget()
             finally:
+                self._sampler_thread = 0
                 self._sampling.release()
 
     def _sample_by_time(self) -> None:
