@@ -19,6 +19,7 @@ from leakmatrix.errors import InputError
 from leakmatrix.execution.plan import Plan
 from leakmatrix.execution.runner import PROBE
 from leakmatrix.execution.variants import Variant
+from leakmatrix.probe.sample import COLUMNS
 from leakmatrix.spec import Kept
 from leakmatrix.store.files import content_hash
 from leakmatrix.store.folder import RunFolder
@@ -52,7 +53,7 @@ def settings_hash(variant: Variant, plan: Plan, machines: Sequence[str]) -> str:
         list(map(os.environ.get, traits_of(variant.source).variables_read)),
     )
     contents = (path.read_bytes().decode("latin-1") for path in files)
-    return content_hash(__version__, variant.source, repr(settings), repr(place), *contents)
+    return content_hash(__version__, *COLUMNS, variant.source, repr(settings), repr(place), *contents)
 
 
 class CellStore(Struct, frozen=True):
