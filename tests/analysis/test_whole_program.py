@@ -288,3 +288,9 @@ def test_steps_that_are_ours_to_set_are_raised_until_the_verdict_settles(cli, op
 def test_explain_says_what_it_cannot_look_into(cli, name):
     output = " ".join(cli("run", cli.script(LEAKS[name][1]), "--explain").stdout.split())
     assert ("--explain cannot see into" in output, "Add --explain" in output) == (True, False)
+
+
+def test_a_leak_into_a_container_with_a_known_cap_gets_no_date(cli):
+    source = "import collections\nring = collections.deque(maxlen=5000)\nfor step in range(300):\n"
+    cell = measure(cli, source + "    ring.append(b'x' * (30_000 + step % 2))", "--explain")
+    assert (cell["verdict"], cell["exhaustion"], "gone" in cell["reason"]) == ("leak", None, False)

@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 from msgspec import Struct
 
+from leakmatrix.analysis.judgement import Source
 from leakmatrix.analysis.signals import signal
-from leakmatrix.store.curves import Curve
+from leakmatrix.store.curves import Curve, Series
 from leakmatrix.store.records import Reading, Trial
 
 
@@ -43,45 +44,45 @@ def _known(value: float) -> float | None:
 
 
 def draw_up(trial: Trial, curve: Curve, plain: Curve | None) -> Accounts:
-    held, live = signal(curve, "anonymous_memory").values, signal(curve, "live_bytes").values
-    children = float(curve.children_anon_bytes[-1] - curve.children_anon_bytes[0])
-    shared = _known(curve.shared_bytes[-1] - curve.shared_bytes[0])
-    own = float(held[-1] - held[0]) - children - (shared or 0)
+    held = signal(curve, "anonymous_memory").values
+    children, shared = _gain(curve.children_anon_bytes), _known(_gain(curve.shared_bytes))
+    own = _gain(held) - children - (shared or 0)
     gaps = gaps_between_steps(trial, curve)
     between = sum(back.held_bytes - left.held_bytes for left, back in gaps) if gaps else None
     # What trimming could not give back, such as the tops of other threads' arenas.
-    stuck = _known(
-        np.clip(
-            own - (live[-1] - live[0]), 0, max(0, curve.malloc_free_bytes[-1] - curve.malloc_free_bytes[0])
-        )
-    )
-    stuck = None if np.isnan(curve.malloc_free_bytes[-1]) else stuck
-
-    # Our collections and trims took the rest. A plain trial shows how much that would have come to.
-    garbage, trimmed = _known(curve.collected_bytes[-1]), _known(curve.trimmed_bytes[-1])
-    if plain is not None and stuck is not None:
-        extra = max(
-            0.0, float(plain.anon_bytes[-1] - np.interp(plain.step[-1], curve.step, curve.anon_bytes))
-        )
-        uncollected = signal(plain, "live_bytes").values[-1] - np.interp(plain.step[-1], curve.step, live)
-        garbage = float(np.clip(uncollected, 0, extra))
-        trimmed = extra - garbage
-    elif garbage and trimmed is not None:
-        # The collected garbage is among what was then trimmed.
-        trimmed = max(0.0, trimmed - garbage)
+    not_live = own - _gain(signal(curve, "live_bytes").values)
+    stuck = _known(np.maximum(0, np.minimum(not_live, _gain(curve.malloc_free_bytes))))
+    collected, trimmed = _taken_by_samples(curve, plain)
     at_exit, at_stop = reading_at(trial, "exit"), reading_at(trial, "stop")
-    if at_exit and garbage is None:
-        garbage = min(at_exit.collected_bytes or 0, max(own, 0))
-        own -= garbage
-        held = held - garbage * (curve.step > 0)
+    # With the collector off, garbage stays among the steps' gain until Python's exit shows what it was.
+    left = min(at_exit.collected_bytes or 0, max(own, 0)) if at_exit and collected is None else 0
     return Accounts(
         start_up=float(held[0]),
-        steps=own - (between or 0) - (stuck or 0),
+        steps=own - (between or 0) - (stuck or 0) - left,
         between=between,
-        after=at_exit.held_bytes - float(held[-1]) if at_exit else None,
-        garbage=garbage,
+        after=at_exit.held_bytes + left - float(held[-1]) if at_exit else None,
+        garbage=left or collected,
         shared=shared,
         children=children,
         freed=None if stuck is None else stuck + (trimmed or 0),
         remainder=at_stop.held_bytes - float(held[-1]) if at_stop else 0 if at_exit else None,
     )
+
+
+def _gain(values: Series) -> float:
+    return float(values[-1] - values[0])
+
+
+def _taken_by_samples(curve: Curve, plain: Curve | None) -> tuple[float | None, float | None]:
+    """By collecting and by trimming. Only a plain trial shows what that comes to over all the steps."""
+    collected, trimmed = _known(curve.collected_bytes[-1]), _known(curve.trimmed_bytes[-1])
+    if plain is None or collected is None:
+        # The garbage is among what was then trimmed.
+        return collected, trimmed and max(0.0, trimmed - (collected or 0))
+
+    def beyond(source: Source) -> float:
+        measured = np.interp(plain.step[-1], curve.step, signal(curve, source).values)
+        return max(0.0, float(signal(plain, source).values[-1] - measured))
+
+    garbage = min(beyond("live_bytes"), beyond("anonymous_memory"))
+    return garbage, beyond("anonymous_memory") - garbage

@@ -16,6 +16,7 @@ from leakmatrix.analysis.series_evidence import SeriesEvidence
 from leakmatrix.analysis.severity import SeverityScale
 from leakmatrix.analysis.signals import Signal, host_signals, kept_since, signal
 from leakmatrix.analysis.trend import fit_trend
+from leakmatrix.analysis.troughs import judge_troughs
 from leakmatrix.store.curves import Curve, Series, is_known
 
 
@@ -42,19 +43,11 @@ def judge_curve(curve: Curve, context: Context) -> Judgement | None:
 
 def judge_in_use(curve: Curve, context: Context) -> Judgement:
     """Without the free memory that malloc keeps."""
-    free = np.nan_to_num(curve.malloc_free_bytes)
-    floor = signal(curve, "live_bytes").values
-    in_use = Curve(
-        {
-            **curve.columns,
-            "anon_bytes": np.maximum(
-                curve.anon_bytes - free, floor + min(0, (curve.anon_bytes - floor).min())
-            ),
-            "malloc_free_bytes": 0 * free,
-            "peak_bytes": 0 * free,
-        }
-    )
-    found = judge_curve(in_use, context)
+    free, live = np.nan_to_num(curve.malloc_free_bytes), signal(curve, "live_bytes").values
+    # Free memory that was trimmed is not resident, and must not be taken off twice.
+    anon = np.maximum(curve.anon_bytes - free, live)
+    changed = {"anon_bytes": anon, "malloc_free_bytes": 0 * free, "peak_bytes": 0 * free}
+    found = judge_curve(Curve({**curve.columns, **changed}), context)
     assert found is not None
     return found
 
@@ -113,7 +106,7 @@ def _subsets(whole: Judgement, curve: Curve, context: Context) -> SubsetEvidence
     def unfragmented(start: int) -> list[Signal]:
         return [each for each in host_signals(curve, start) if each.source != "heap_size"]
 
-    evidence = SubsetEvidence(troughs=_troughs(whole, curve, context), basis=whole)
+    evidence = SubsetEvidence(troughs=judge_troughs(whole, curve, context), basis=whole)
     if whole.verdict == "inconclusive" and context.ends_after_script and len(curve.step) > 2:
         before = curve.rows(slice(-1))
         found = judge_signals(before, partial(host_signals, before), context, COUNTED)
@@ -127,30 +120,6 @@ def _subsets(whole: Judgement, curve: Curve, context: Context) -> SubsetEvidence
         fragmentation_has_eased=kept_since(heap, middle) < thresholds.EASED_SHARE * kept_since(heap, 1),
         has_buffer=context.has_buffer,
     )
-
-
-def _troughs(whole: Judgement, curve: Curve, context: Context) -> Judgement | None:
-    """The floor of a sawtooth, where it is plainly straight, or plainly level under teeth of one size."""
-    steps, live = curve.step, signal(curve, "live_bytes")
-    chosen = np.flatnonzero(curve.is_trough == 1)
-    if whole.source != "live_bytes" or whole.count_rates or len(chosen) < thresholds.FEWEST_SAMPLES:
-        return None
-    start = window_start(steps[chosen], thresholds.WINDOW)
-    if start is None or steps[chosen[-1]] < (1 - thresholds.LAST_QUARTER) * steps[-1]:
-        return None
-    floor = replace(
-        live, values=live.values[chosen], parts={kind: part[chosen] for kind, part in live.parts.items()}
-    )
-    scale = SeverityScale.of(curve, int(chosen[start]), context.trickle_line)
-    tree = signal(curve, "anonymous_memory").values[chosen]
-    evidence = SeriesEvidence(floor, steps[chosen], start, scale, context, tree)
-    found = replace(decide(evidence), steps=whole.steps)
-    if found.surely_grows and evidence.is_straight:
-        return found
-    late = steps >= steps[chosen[start]]
-    has_even_teeth = np.ptp(live.values[late]) <= thresholds.TOOTH_GROWTH * np.ptp(live.values[~late][1:])
-    is_unclear = whole.verdict == "inconclusive" and whole.rule in ("uneven", "growth_like_noise", "slowing")
-    return found if is_unclear and found.verdict == "flat" and has_even_teeth else None
 
 
 def _last_rise(steps: Series, values: Series) -> tuple[float, float] | None:
