@@ -113,7 +113,7 @@ def test_the_leak_is_found_with_its_rate(cli, ram, name):
     kind, source = LEAKS[name]
     cell = measure(cli, source, arguments=[ram])
     assert (cell["status"], cell["verdict"], kind in cell["kinds"]) == ("ok", "leak", True), cell["reason"]
-    assert cell["bytes_per_step"] == pytest.approx(31_000, rel=0.1)
+    assert cell["bytes_per_step"] == pytest.approx(30_500, rel=0.1)
 
 
 @pytest.mark.parametrize(

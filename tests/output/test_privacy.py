@@ -74,7 +74,8 @@ def test_a_forecasts_reason_is_worded_after_redaction(cli):
             ring.append(b"x" * 20_000)
     """
     cell = cli.cell(cli.script(source), "--capacity=SIZE", "--out=run")
-    assert "ValueError: /home/quentin/x" in cell["reason"]
+    assert "ValueError: ~/x" in cell["reason"]
+    assert "/home/quentin/x" in (cli.folder / "run/cells" / cell["id"] / "cell.json").read_text()
     cli("issue", "run", "--out=bundle")
     for name in ("bundle/issue.md", "bundle/summary.json", "bundle/report.html", "run/report.html"):
         text = (cli.folder / name).read_text().replace("\\", "")

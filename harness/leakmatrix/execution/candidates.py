@@ -7,6 +7,7 @@ from leakmatrix.analysis.judgement import Judgement
 from leakmatrix.cases.stepping import Stepping
 from leakmatrix.execution.loop_check import LoopActivity
 from leakmatrix.execution.trial import TrialRunner
+from leakmatrix.probe.visibility import NAME as VISIBLE_DEVICES
 from leakmatrix.store.records import StoredCell
 
 LENGTHENING, MOST_LENGTHENINGS = 4, 3
@@ -58,8 +59,10 @@ def run_longer(runner: TrialRunner, stepping: Stepping) -> None:
         if not length or trial.status != "ok" or LENGTHENING * (trial.seconds or 0) > seconds_left:
             return
         found = judge(runner, runner.load())
+        if not found or found.verdict != "inconclusive" or found.rule in NOT_FOR_LACK_OF_STEPS:
+            return
         # A loop of a few passes is no training loop, unless its author says so.
-        if not (found and _wants_more_steps(found)) or (found.rule == "too_few_samples" and not declared):
+        if found.rule == "too_few_samples" and not declared:
             return
         length *= LENGTHENING
         runner.executor.observer.notice(
@@ -72,13 +75,6 @@ def run_longer(runner: TrialRunner, stepping: Stepping) -> None:
         runner.adopt_candidate()
 
 
-def _wants_more_steps(found: Judgement) -> bool:
-    is_only_fragmentation = found.verdict == "leak" and found.kinds == ["fragmentation"]
-    return is_only_fragmentation or (
-        found.verdict == "inconclusive" and found.rule not in NOT_FOR_LACK_OF_STEPS
-    )
-
-
 def measure_from_outside(runner: TrialRunner, stepping: Stepping, seen: LoopActivity) -> None:
     """If the script fails only under the probe."""
     cell, error = runner.cell, seen.error or {}
@@ -86,7 +82,12 @@ def measure_from_outside(runner: TrialRunner, stepping: Stepping, seen: LoopActi
     is_own = error.get("type") in OWN_ERRORS or error.get("is_about_step") or trial.exit_code is None
     if trial.status != "crashed" or is_own or runner.variant.case.is_builtin:
         return
-    if (found := judge(runner, runner.load())) and found.verdict == "leak":
+    stored = runner.load()
+    # Only the probe keeps a script that chooses its own card off other people's.
+    chooses_a_card = any(
+        VISIBLE_DEVICES in text for text in (stored.source, *stored.modules.values(), *stored.logs)
+    )
+    if chooses_a_card or ((found := judge(runner, stored)) and found.verdict == "leak"):
         return
     runner.executor.observer.notice(f"{cell.case}: it failed, so it is run once more without the probe.")
     # Its steps are seconds.

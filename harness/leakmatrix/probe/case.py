@@ -51,6 +51,11 @@ class Case:
         """The main process comes first."""
         return sorted(proctree.descendants(os.getpid()), key=lambda pid: pid != self.pid)
 
+    def has_left_the_session(self, pid: int) -> bool:
+        with contextlib.suppress(ProcessLookupError):
+            return os.getsid(pid) != self._first.pid
+        return False
+
     def reap(self, follows_daemon: bool) -> None:
         """Collect the case if it has ended, and any adopted orphans."""
         codes = {}

@@ -28,6 +28,8 @@ FASTEST_GROWTH_BYTES_PER_SECOND = 8e9
 SHORTEST_POLL, LONGEST_POLL = 0.005, 0.1
 # A fork that reaches the loop waits this long for its parent to leave, and a recorder to call again.
 GRACE_SECONDS = 0.25
+# A daemon's parents are on their way out, but can take a while to go.
+DAEMON_SECONDS = 5
 
 
 class Supervisor:
@@ -175,16 +177,17 @@ class Supervisor:
                 # Left unanswered, so that the script waits for its end.
                 self._has_enough_steps = True
             elif message["event"] == "take_over":
-                self._forks.append((connection, time.monotonic() + GRACE_SECONDS))
+                self._forks.append((connection, time.monotonic()))
             else:
                 connection.answer(self._handle(message.pop("event"), message, connection.pid))
 
     def _answer_forks(self, now: float) -> None:
-        for connection, deadline in list(self._forks):
-            # A parent that is on its way out can take a while to go.
-            is_leaving = self._survey.has_ended and not self.case.has_detached
-            if connection.pid == self.case.pid or (now >= deadline and not is_leaving):
-                self._forks.remove((connection, deadline))
+        for connection, asked in list(self._forks):
+            is_a_daemon = self._survey.has_ended or self.case.has_left_the_session(connection.pid)
+            if connection.pid == self.case.pid or now >= asked + (
+                DAEMON_SECONDS if is_a_daemon else GRACE_SECONDS
+            ):
+                self._forks.remove((connection, asked))
                 connection.answer(connection.pid == self.case.pid)
 
     def _handle(self, event: str, message: Dict[str, Any], pid: int) -> object:

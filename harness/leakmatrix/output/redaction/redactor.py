@@ -17,7 +17,7 @@ from leakmatrix.store.secrets import HIDDEN, SHORTEST_SECRET, own_secrets
 LOGGED_HOST = re.compile(r"(?:\bhostname: |for host: |on this host \()(\w[\w.-]*\w)")
 # They point at nobody, and are ordinary words in scripts.
 COMMON_NAMES = """
-admin app container cpu cuda data debian default dev docker fedora gpu guest home host jovyan
+127.0.0.1 admin app container cpu cuda data debian default dev docker fedora gpu guest home host jovyan
 linux local localhost main master model nobody node none public python root runner server shared test train
 ubuntu user users worker"""
 COMMON = frozenset(COMMON_NAMES.split())
