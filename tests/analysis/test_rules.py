@@ -112,3 +112,15 @@ def test_a_judgement_holds_no_text_that_would_need_redacting():
     texts = texts_in([(cell.judgement, cell.forecast) for cell in cells])
     assert {"buffer_fills", "live_bytes"} <= texts
     assert [text for text in texts if not re.fullmatch("[a-z_]+", text)] == []
+
+
+@pytest.mark.parametrize(("is_leak", "verdict"), [(True, "leak"), (False, "inconclusive")])
+def test_a_machine_that_gets_busier_does_not_hide_a_leak_by_time(is_leak, verdict):
+    def worked(seconds):
+        return np.minimum(seconds, 70) + 0.5 * np.maximum(seconds - 70, 0)
+
+    cpu = {"cpu_seconds": lambda s: worked(s) - s} if is_leak else {}
+    curve = make_curve(lambda s: 1e6 * worked(s), last=100, cpu_per_step=1, **cpu)
+    judgement = judge_curve(curve, Context(LINE, by_time=True))
+    assert judgement.verdict == verdict
+    assert not is_leak or (judgement.rule, judgement.rate) == ("steady_by_cpu_time", pytest.approx(7e5))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -294,3 +295,23 @@ def test_a_leak_into_a_container_with_a_known_cap_gets_no_date(cli):
     source = "import collections\nring = collections.deque(maxlen=5000)\nfor step in range(300):\n"
     cell = measure(cli, source + "    ring.append(b'x' * (30_000 + step % 2))", "--explain")
     assert (cell["verdict"], cell["exhaustion"], "gone" in cell["reason"]) == ("leak", None, False)
+
+
+@pytest.mark.parametrize("name", ["comprehension", "submitted-tasks", "new-files-in-ram"])
+def test_on_the_oldest_python(cli, ram, old_python, name):
+    cell = measure(cli, LEAKS[name][1], "--on", old_python("3.6"), arguments=[ram])
+    assert (cell["verdict"], cell["bytes_per_step"]) == ("leak", pytest.approx(30_500, rel=0.1))
+
+
+def test_files_in_a_containers_shared_memory(docked, base_image):
+    source = LEAKS["new-files-in-ram"][1]
+    cell = measure(docked, source, "--on", "python==3.8", "--backend", "docker", arguments=["/dev/shm"])
+    assert (cell["backend"], cell["kinds"], cell["bytes_per_step"]) == ("docker", ["shared"], 32768)
+
+
+def test_the_steps_that_a_verdict_asks_for_settle_it(cli):
+    source = "import random\nrandom.seed(1)\ncache = {}\nwhile True:\n"
+    source += "    cache[random.randrange(400)] = b'x' * 50_000"
+    first = measure(cli, source, "--steps", "500")
+    (asked,) = re.findall(r"at least ([\d,]+) steps", first["reason"])
+    assert measure(cli, source, "--steps", asked.replace(",", ""))["verdict"] == "bounded"

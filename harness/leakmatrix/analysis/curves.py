@@ -106,7 +106,11 @@ def _subsets(whole: Judgement, curve: Curve, context: Context) -> SubsetEvidence
     def unfragmented(start: int) -> list[Signal]:
         return [each for each in host_signals(curve, start) if each.source != "heap_size"]
 
-    evidence = SubsetEvidence(troughs=judge_troughs(whole, curve, context), basis=whole)
+    evidence = SubsetEvidence(
+        troughs=judge_troughs(whole, curve, context),
+        by_cpu_time=_by_cpu_time(whole, curve, context),
+        basis=whole,
+    )
     if whole.verdict == "inconclusive" and context.ends_after_script and len(curve.step) > 2:
         before = curve.rows(slice(-1))
         found = judge_signals(before, partial(host_signals, before), context, COUNTED)
@@ -120,6 +124,25 @@ def _subsets(whole: Judgement, curve: Curve, context: Context) -> SubsetEvidence
         fragmentation_has_eased=kept_since(heap, middle) < thresholds.EASED_SHARE * kept_since(heap, 1),
         has_buffer=context.has_buffer,
     )
+
+
+def _by_cpu_time(whole: Judgement, curve: Curve, context: Context) -> Judgement | None:
+    """Sure growth against the CPU's clock, with its rate put back into seconds."""
+    if not (
+        context.by_time and whole.rule in ("slowing", "uneven") and (np.diff(curve.cpu_seconds) > 0).all()
+    ):
+        return None
+    end = float(curve.step[-1])
+    middle, late, last = np.interp([end / 2, 3 * end / 4, end], curve.step, curve.cpu_seconds)
+    load = float(last - middle) / (end / 2)
+    if load < thresholds.BUSY_LOAD or last - late < thresholds.LOAD_SWING * (late - middle):
+        return None
+    worked = Curve({**curve.columns, "step": curve.cpu_seconds})
+    found = judge_signals(worked, partial(host_signals, worked), context)
+    if not (found.surely_grows and found.rate and found.interval):
+        return None
+    interval = found.interval[0] * load, found.interval[1] * load
+    return replace(found, steps=end, rate=found.rate * load, interval=interval)
 
 
 def _last_rise(steps: Series, values: Series) -> tuple[float, float] | None:

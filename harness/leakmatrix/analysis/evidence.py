@@ -57,6 +57,8 @@ class SubsetEvidence(Evidence, frozen=True):
     before_ending: Judgement | None = None
     # Only the samples at the foot of a sawtooth's teeth, where they settle the question.
     troughs: Judgement | None = None
+    # Samples by time against CPU time, where they then surely grow.
+    by_cpu_time: Judgement | None = None
     without_fragmentation: Judgement | None = None
     fragmentation_has_eased: bool = False
     has_buffer: bool = False

@@ -114,6 +114,8 @@ RULES: list[Rule[Any]] = [
     ),
     # A sawtooth's floor is exact where the other samples are noise.
     Rule("troughs", SubsetEvidence, "subset", lambda e: e.troughs, lambda e: e.troughs),
+    # Other jobs on the machine bend a curve that is sampled by time.
+    Rule("steady_by_cpu_time", SubsetEvidence, "subset", lambda e: e.by_cpu_time, lambda e: e.by_cpu_time),
     # Fragmentation grows without end only between things that are kept. Around a full buffer it stops.
     Rule(
         "passing_fragmentation",

@@ -106,6 +106,8 @@ LONGEST_STALL_FACTOR = 1.5
 KNEE_PACE, KNEE_SHORTFALL, KNEE_IN_STRAYINGS = 0.1, 0.08, 8
 # How far a straight line may stray, as a share of its growth. Pages come in larger lumps than bytes do.
 STRAIGHT_SHARE, STRAIGHT_SHARE_OF_PAGES = 0.04, 0.12
+# CPU time can stand in for the clock if a job uses this share of a core, and keeps that share of its pace.
+BUSY_LOAD, LOAD_SWING = 0.1, 1 / 3
 # Growth is speeding up where each quarter of the window gains this many times what the one before did.
 SPEEDING_FACTOR = 1.5
 # Growth of this many times the resolution is real, even where its interval reaches down to 0.

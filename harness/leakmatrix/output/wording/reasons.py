@@ -217,6 +217,14 @@ class Reasons(Struct, frozen=True):
     def troughs(self, e: SubsetEvidence) -> str:
         return f"Memory rises and falls, so it was judged by its low points. {self.of(e.troughs)}"
 
+    def steady_by_cpu_time(self, e: SubsetEvidence) -> str:
+        found = e.by_cpu_time
+        assert found is not None
+        return (
+            f"{SOURCE_NAMES[found.source or 'live_bytes']} grows in step with the CPU time that the script "
+            f"gets, by {format_estimate(found.rate or 0, found.interval)} a second on average."
+        )
+
     def passing_fragmentation(self, e: SubsetEvidence) -> str:
         return self.of(e.without_fragmentation)
 
