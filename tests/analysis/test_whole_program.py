@@ -109,7 +109,16 @@ def measure(cli, source, *options, arguments=()):
     return cell
 
 
-@pytest.mark.parametrize("name", LEAKS)
+# Further forms of kinds that others here already cover.
+MORE_FORMS = {
+    "dict-after-the-loop", "gathered-coroutines", "one-file-in-ram", "recursion", "renamed-files-in-ram",
+    "small-mapping-in-a-large-process", "submitted-tasks", "thread-pool",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.full] * (name in MORE_FORMS)) for name in LEAKS]
+)
 def test_the_leak_is_found_with_its_rate(cli, ram, name):
     kind, source = LEAKS[name]
     cell = measure(cli, source, arguments=[ram])
@@ -285,6 +294,7 @@ def test_steps_that_are_ours_to_set_are_raised_until_the_verdict_settles(cli, op
     assert (cell["verdict"], "STEPS = 800" in cell["reason"]) == (verdict, not options)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["memfd", "peak", "submitted-tasks"])
 def test_explain_says_what_it_cannot_look_into(cli, name):
     output = " ".join(cli("run", cli.script(LEAKS[name][1]), "--explain").stdout.split())
@@ -297,6 +307,7 @@ def test_a_leak_into_a_container_with_a_known_cap_gets_no_date(cli):
     assert (cell["verdict"], cell["exhaustion"], "gone" in cell["reason"]) == ("leak", None, False)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["comprehension", "submitted-tasks", "new-files-in-ram"])
 def test_on_the_oldest_python(cli, ram, old_python, name):
     cell = measure(cli, LEAKS[name][1], "--on", old_python("3.6"), arguments=[ram])

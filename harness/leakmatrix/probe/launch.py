@@ -17,14 +17,28 @@ FOLDER = os.path.dirname(os.path.realpath(__file__))
 SHARED_MODULES = ("sys", "builtins")
 
 _import = builtins.__import__
-_copies: Dict[str, types.SimpleNamespace] = {}
+
+
+class _Copy:
+    """Of a module. What that makes only on demand is still asked of it."""
+
+    __slots__ = ("__dict__", "_module")
+
+    def __init__(self, module: types.ModuleType) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._module, name)
+
+
+_copies: Dict[str, _Copy] = {}
 
 
 def _import_copy(name: str, scope: Any = None, _: Any = None, names: Any = (), level: int = 0) -> Any:
     module = _import(name, scope, None, names, level)
     if level or name in SHARED_MODULES:
         return module
-    copy = _copies.setdefault(module.__name__, types.SimpleNamespace())
+    copy = _copies.setdefault(module.__name__, _Copy(module))
     vars(copy).update({**vars(module), **vars(copy)})
     return copy
 
