@@ -171,6 +171,7 @@ has_ended = True
         ("kept = dict.fromkeys(range(200_000))", "kept[-1 - step] = bytes(100_000)"),
     ],
 )
+@pytest.mark.full
 def test_a_holder_too_large_to_open(cli, setup, statement):
     cell = explain(cli, f"{setup}\nfor step in range(100):\n    {statement}\n", "--memory-limit=300MiB")
     assert found(cell) == (["__main__.kept"], ["memory_limit"])
@@ -185,6 +186,7 @@ def test_a_holder_beside_more_items_than_a_walk_takes(cli):
 @pytest.mark.parametrize(
     ("option", "limit"), [("--timeout=8", "timeout"), ("--memory-limit=400MiB", "memory_limit")]
 )
+@pytest.mark.full
 def test_a_holder_whose_items_the_walk_did_not_reach(cli, option, limit):
     source = """
 data = [list(range(1000, 3000)) for _ in range(1500)]

@@ -26,14 +26,16 @@ MOMENT_SECONDS = 0.05
 def look_for_other_work(runner: TrialRunner, stepping: Stepping, seen: LoopActivity) -> bool:
     """Returns whether another trial took the first one's place."""
     plan = runner.variant.step_plan
-    if not plan.is_guess or not (plan.other_work or stepping.outer_line):
+    loop = seen.loops.get(stepping.outer_line or 0)
+    is_outlasted = loop is not None and loop.seconds_after > SECONDS_TO_JUDGE
+    if not (plan.is_guess and (plan.other_work or is_outlasted)):
         return False
     stored = runner.load()
     first = judge(runner, stored)
     if first and first.verdict == "leak" and stepping.loop_line:
         return False
     search = _Search(runner, stepping, seen, first, stored.curves[0])
-    return any(map(search.try_work, search.worth_a_trial())) or search.try_time()
+    return any(map(search.try_work, search.worth_a_trial())) or (is_outlasted and search.try_time())
 
 
 def _may_leak(found: Judgement) -> bool:
@@ -81,9 +83,8 @@ class _Search(Struct, frozen=True):
 
     def try_time(self) -> bool:
         """For a library's own loop, after one of the script's."""
-        runner, loop = self.runner, self.seen.loops.get(self.stepping.outer_line or 0)
-        is_after = self.first and self.first.rule == "kept_after_steps"
-        if not (is_after and loop and loop.seconds_after > SECONDS_TO_JUDGE):
+        runner = self.runner
+        if not (self.first and self.first.rule == "kept_after_steps"):
             return False
         why = f"memory grows after the loop on line {self.stepping.loop_line}"
         runner.executor.observer.notice(f"{runner.cell.case}: starting again, because {why}.")

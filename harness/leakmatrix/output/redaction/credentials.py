@@ -32,6 +32,8 @@ AFTER_A_NAME = (
 )
 # In code, what follows the sign would be an expression.
 OUTSIDE_CODE = (rf"(?i){NAME} ?[:=] ?(?![<\[{{'\"])(?P<secret>[^\s'\",;&()\\]{{6,500}})(?![^\s'\",;&)])",)
+# Such as a package's name. Every token is longer, and every other pattern needs more punctuation.
+SHORT_WORD = re.compile(r"[\w.-]{0,14}")
 ORDINARY = re.compile(r"[\d.]{1,7}|[A-Za-z]{1,5}")
 # A script fills these in as it runs.
 PLACEHOLDERS = re.compile(r"(?:%[sd]|\$?\{(?:\d?|[A-Za-z_]+)\}|:)+")
@@ -40,6 +42,8 @@ RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z]{2})(?:[A-Za-z0-9+=]{10,}|[\w+=-]{32,
 
 
 def _patterns(text: str, is_code: bool) -> Iterator[re.Pattern[str]]:
+    if SHORT_WORD.fullmatch(text):
+        return iter(())
     # Most texts name no secret, and are spared the slowest patterns.
     named = AFTER_A_NAME + (() if is_code else OUTSIDE_CODE) if re.search(f"(?i){NAME}", text) else ()
     return map(re.compile, ANYWHERE + named)
