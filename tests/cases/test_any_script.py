@@ -182,7 +182,11 @@ def test_a_pools_workers_get_the_scripts_functions_and_its_changed_constants(cli
             for _ in range(2):
                 kept.append(b"x" * SIZE)
         if __name__ == "__main__":
-            with multiprocessing.get_context({method!r}).Pool(2) as pool:
+            context = multiprocessing.get_context({method!r})
+            # A worker that is still importing would add to the rate.
+            started = context.Barrier(3)
+            with context.Pool(2, started.wait) as pool:
+                started.wait()
                 for step in range(300):
                     pool.map(work, range(2))
     """)

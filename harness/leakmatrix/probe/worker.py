@@ -2,9 +2,7 @@
 
 from typing import Any, Dict
 
-from . import instrument
 from .channel import Channel
-from .hooks import Hooks
 
 
 def load_script(address: str, script_globals: Dict[str, Any]) -> None:
@@ -12,6 +10,10 @@ def load_script(address: str, script_globals: Dict[str, Any]) -> None:
     job = channel.send({"event": "job"})
     script_globals["__file__"] = job["path"]
     if job["counts_workers"]:
+        # Only here, so that other workers start as fast and as small as they would alone.
+        from . import instrument
+        from .hooks import Hooks
+
         script_globals[instrument.HOOKS] = Hooks(channel, job, is_worker=True)
         code = instrument.compile_for_worker(job)
     else:
