@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 from msgspec import Struct
 
+from leakmatrix.analysis import thresholds
 from leakmatrix.analysis.judgement import Source
 from leakmatrix.analysis.signals import signal
 from leakmatrix.store.curves import Curve, Series
@@ -24,6 +25,10 @@ class Accounts(Struct, frozen=True):
     freed: float | None
     # What came after the last sample of a trial that was stopped.
     remainder: float | None
+
+
+def is_notable_gain(gain: float, held: float) -> bool:
+    return gain >= max(thresholds.NOTABLE_GAIN, thresholds.NOTABLE_GAIN_SHARE * held)
 
 
 def reading_at(trial: Trial, place: str) -> Reading | None:

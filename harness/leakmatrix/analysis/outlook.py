@@ -3,9 +3,8 @@
 import numpy as np
 from msgspec.structs import replace
 
-from leakmatrix.analysis import thresholds
 from leakmatrix.analysis.judgement import Exhaustion, Judgement, Plateau
-from leakmatrix.analysis.series import median
+from leakmatrix.analysis.series import late_level
 from leakmatrix.store.curves import Curve, Series
 
 
@@ -15,8 +14,7 @@ def add_outlook(
     """`judged` is the series behind the verdict, and `total` all that the process holds of `memory`."""
     steps = curve.step
     if judgement.verdict != "leak" and judgement.source:
-        late = steps >= (1 - thresholds.LAST_QUARTER) * steps[-1]
-        level, whole = median(judged[late]), median(total[late])
+        level, whole = late_level(steps, judged), late_level(steps, total)
         gained = max(level - judged[0], whole - total[0], 0)
         return replace(judgement, plateau=Plateau(whole, float(gained), max(0.0, level - judged[1])))
     has_one_rate = judgement.grows_in_bytes and judgement.rule != "speeding_up"

@@ -4,9 +4,10 @@ import numpy as np
 from msgspec import Struct
 
 from leakmatrix.analysis import thresholds
-from leakmatrix.analysis.series import largest_fall, median
+from leakmatrix.analysis.accounts import is_notable_gain
+from leakmatrix.analysis.series import largest_fall, late_level, median
 from leakmatrix.analysis.signals import signal
-from leakmatrix.store.curves import Curve, Series
+from leakmatrix.store.curves import Curve
 from leakmatrix.store.records import StoredCell, Trial
 
 FEWER_ARENAS = {"MALLOC_ARENA_MAX": "1"}
@@ -52,10 +53,6 @@ class Garbage(Struct, frozen=True):
     piles_up: bool
 
 
-def late(curve: Curve, values: Series) -> float:
-    return median(values[curve.step >= (1 - thresholds.LAST_QUARTER) * curve.step[-1]])
-
-
 def _is_notable(size: float, resident: float) -> bool:
     return size >= max(thresholds.NOTABLE_FREED, thresholds.NOTABLE_FREED_SHARE * resident)
 
@@ -65,8 +62,10 @@ def may_hide_memory(trial: Trial, curve: Curve) -> bool:
     if len(curve.step) < thresholds.FEWEST_SAMPLES:
         return False
     collected = float(np.nansum(curve.collected_bytes[curve.step > curve.step[-1] / 2]))
-    free = late(curve, np.fmax(curve.malloc_free_bytes, curve.trimmed_bytes))
-    return collected >= _smallest_garbage(trial) or _is_notable(free, late(curve, curve.anon_bytes) + free)
+    free = late_level(curve.step, np.fmax(curve.malloc_free_bytes, curve.trimmed_bytes))
+    return collected >= _smallest_garbage(trial) or _is_notable(
+        free, late_level(curve.step, curve.anon_bytes) + free
+    )
 
 
 def plain_trial(stored: StoredCell) -> tuple[Trial, Curve] | None:
@@ -94,9 +93,7 @@ def find_garbage(measured: Curve, trial: Trial, plain: Curve) -> Garbage | None:
         largest_fall(extra) < thresholds.COLLECTED_SHARE * size and extra[-1] - extra[middle] >= smallest
     )
     # One collection does not show how far apart they are.
-    is_seldom = collections == 1 and size >= max(
-        thresholds.NOTABLE_GAIN, thresholds.NOTABLE_GAIN_SHARE * plain.anon_bytes.max()
-    )
+    is_seldom = collections == 1 and is_notable_gain(size, plain.anon_bytes.max())
     return Garbage(rate, size, collections, bool(is_rising and (is_uncollected or is_seldom)))
 
 
@@ -106,16 +103,21 @@ def _smallest_garbage(trial: Trial) -> int:
 
 def find_freed(stored: StoredCell, measured: Curve, plain: Curve, garbage: Garbage | None) -> Freed | None:
     unused = plain.anon_bytes - signal(plain, "live_bytes").values
-    size, resident = late(plain, np.minimum(plain.malloc_free_bytes, unused)), late(plain, plain.anon_bytes)
+    size, resident = (
+        late_level(plain.step, np.minimum(plain.malloc_free_bytes, unused)),
+        late_level(plain.step, plain.anon_bytes),
+    )
     # The space that the last collection emptied is about to be filled again.
     if not _is_notable(size - (garbage.size if garbage else 0), resident):
         return None
     attempts = [
-        Attempt(remedy, late(curve, curve.anon_bytes))
+        Attempt(remedy, late_level(curve.step, curve.anon_bytes))
         for remedy in REMEDIES
         for tried, curve in _usable(stored)
         if tried.remedy == remedy
     ]
     peak = max(float(np.fmax(plain.peak_bytes - plain.children_anon_bytes, plain.anon_bytes).max()), resident)
-    trimmed = Attempt({}, late(measured, measured.anon_bytes), stored.record.trials[0].allocator or "glibc")
+    trimmed = Attempt(
+        {}, late_level(measured.step, measured.anon_bytes), stored.record.trials[0].allocator or "glibc"
+    )
     return Freed(size, resident, peak, attempts, trimmed)

@@ -5,7 +5,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from leakmatrix.analysis import thresholds
-from leakmatrix.analysis.accounts import Accounts, gaps_between_steps, reading_at
+from leakmatrix.analysis.accounts import Accounts, gaps_between_steps, is_notable_gain, reading_at
 from leakmatrix.analysis.evidence import Evidence
 from leakmatrix.analysis.judgement import Figures, Judgement
 from leakmatrix.analysis.plain import FEWER_ARENAS, Freed, Garbage
@@ -96,17 +96,13 @@ def gather(trial: Trial, curve: Curve, accounts: Accounts, basis: Judgement) -> 
         accounts,
         _coverage(trial, curve),
         _kept_between(trial, curve),
-        kept_after=accounts.after if _matters(after, held[-1]) else None,
-        unaccounted=beyond if _matters(beyond, held[-1]) else None,
+        kept_after=accounts.after if is_notable_gain(after, held[-1]) else None,
+        unaccounted=beyond if is_notable_gain(beyond, held[-1]) else None,
         gc_thresholds=trial.gc_thresholds,
         collector_is_off=is_off,
         garbage_at_exit=(is_off and at_exit and at_exit.collected_bytes) or 0,
         basis=basis,
     )
-
-
-def _matters(gain: float, held: float) -> bool:
-    return gain >= max(thresholds.NOTABLE_GAIN, thresholds.NOTABLE_GAIN_SHARE * held)
 
 
 def _coverage(trial: Trial, curve: Curve) -> Coverage | None:

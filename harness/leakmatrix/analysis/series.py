@@ -27,6 +27,11 @@ def median(values: Series) -> float:
     return float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
 
 
+def late_level(steps: Series, values: Series) -> float:
+    """The median over the last quarter of the steps."""
+    return median(values[steps >= (1 - thresholds.LAST_QUARTER) * steps[-1]])
+
+
 def median_slope(steps: Series, values: Series) -> float:
     """Theil and Sen's estimator, which a few stray samples do not move."""
     before, after = np.triu_indices(len(steps), k=1)

@@ -47,6 +47,11 @@ class Stepping(Struct, frozen=True):
     # The function's calls in a pool's processes are steps too.
     counts_workers: bool = False
 
+    @property
+    def has_unmarked_end(self) -> bool:
+        """Nothing says which call, or which pass of an inner loop, is the last."""
+        return self.is_nested or self.function is not None
+
 
 class Choice(Struct, frozen=True):
     stepping: Stepping
@@ -123,7 +128,7 @@ class _Planner(Struct, frozen=True):
     def guess(self) -> StepPlan:
         choices = {
             entry.loop.line: Choice(
-                self._descend(entry.loop, [entry.loop]),
+                self._descend([entry.loop]),
                 entry.role,
                 entry.collects,
                 prepares_later_code(
@@ -155,9 +160,9 @@ class _Planner(Struct, frozen=True):
             paths += [[*path, inner] for inner in path[-1].inner if inner not in seen]
         return Stepping(line, is_nested=True)
 
-    def _descend(self, loop: Loop, path: list[Loop]) -> Stepping:
-        below = busiest_inner(loop)
-        inner = self._descend(below, [*path, below]) if below else None
+    def _descend(self, path: list[Loop]) -> Stepping:
+        below = busiest_inner(loop := path[-1])
+        inner = self._descend([*path, below]) if below else None
         return inner if inner and is_over_epochs(loop) else replace(self._stepping(path), inner=inner)
 
     def _stepping(self, path: list[Loop]) -> Stepping:

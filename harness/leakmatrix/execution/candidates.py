@@ -31,7 +31,7 @@ def as_only_trial(runner: TrialRunner, stepping: Stepping) -> StoredCell:
         trials=[replace(stored.record.trials[-1], role="measurement")],
         loop_line=stepping.loop_line,
         function=stepping.function,
-        is_nested=stepping.is_nested or stepping.function is not None,
+        is_nested=stepping.has_unmarked_end,
     )
     return replace(stored, record=record, curves=stored.curves[-1:], logs=stored.logs[-1:])
 
@@ -40,7 +40,7 @@ def adopt(runner: TrialRunner, stepping: Stepping, note: str) -> None:
     cell = runner.cell
     cell.first_loop_line, cell.is_other_work = runner.variant.step_plan.first.loop_line, True
     cell.loop_line, cell.function, cell.step_note = stepping.loop_line, stepping.function, note
-    cell.is_nested = stepping.is_nested or stepping.function is not None
+    cell.is_nested = stepping.has_unmarked_end
     runner.adopt_candidate()
 
 

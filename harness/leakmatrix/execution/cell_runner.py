@@ -89,7 +89,7 @@ def _guess_loop(runner: TrialRunner) -> tuple[Stepping, LoopActivity]:
     tried = [plan.first]
     while True:
         stepping = tried[-1]
-        cell.is_nested = stepping.is_nested or stepping.function is not None
+        cell.is_nested = stepping.has_unmarked_end
         seen = runner.run(stepping)
         better = better_guess(plan, stepping, seen)
         if better is None or better[0] in tried or len(tried) == MOST_GUESSES or executor.tools.stop.is_set():

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from leakmatrix.analysis.judgement import Judgement
-from leakmatrix.analysis.plain import late
+from leakmatrix.analysis.series import late_level
 from leakmatrix.analysis.signals import signal
 from leakmatrix.cases.other_work import OtherWork
 from leakmatrix.cases.stepping import Stepping, stepping_of
@@ -121,7 +121,9 @@ class _Search(Struct, frozen=True):
             return False
         afterwards = [each.held_bytes for each in candidate.record.trials[0].readings]
         held = signal(self.curve, "anonymous_memory").values
-        at_the_end = max(*afterwards, 0, 0 if work.drained_line or not len(held) else late(self.curve, held))
+        at_the_end = max(
+            *afterwards, 0, 0 if work.drained_line or not len(held) else late_level(self.curve.step, held)
+        )
         kept = at_the_end - signal(candidate.curves[0], "anonymous_memory").values[1]
         return bool(kept > KEPT_SHARE * (found.rate or 0) * found.steps)
 
