@@ -68,6 +68,7 @@ class FakeIndex:
         *,
         source="",
         requires=(),
+        requires_python=None,
         tag="py3-none-any",
         yanked=False,
         shelf="",
@@ -81,6 +82,7 @@ class FakeIndex:
                 "hashes": {"sha256": hashlib.sha256(content).hexdigest()},
                 "size": len(content),
                 "yanked": yanked,
+                "requires-python": requires_python,
                 **({"upload-time": f"{day}T12:00:00Z"} if day else {}),
             }
         )

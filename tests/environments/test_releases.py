@@ -55,6 +55,30 @@ def test_the_python_is_the_newest_that_was_established_and_has_a_wheel(index, ch
     assert choose("native==1.0", python="3.9").as_of == date(2021, 1, 1)
 
 
+@pytest.mark.parametrize(
+    ("limit", "python", "expected"),
+    [
+        (">=3.10.1,<=3.10.12", None, ["3.10.12"]),
+        (">=3.10.1,<=3.10.12", "3.10", ["3.10.12"]),
+        (">=3.10.1,<=3.10.12", "3.10.4", ["3.10.4"]),
+        (">=3.9.2,<3.9.8,!=3.9.7", None, ["3.9.6"]),
+        ("==3.8.10", None, ["3.8.10"]),
+        (">=3.8,<=3.10", None, ["3.9", "3.8", "3.10.0"]),
+    ],
+)
+def test_a_limit_inside_a_python_line_gets_the_last_patch_release_it_allows(
+    index, choose, limit, python, expected
+):
+    index.add("capped", "1.0", "2024-10-05", requires_python=limit)
+    assert choose("capped==1.0", python=python).pythons == expected
+
+
+def test_a_patch_release_past_the_limit_is_refused_with_one_that_works(index, choose):
+    index.add("capped", "1.0", "2024-10-05", requires_python=">=3.10.1,<=3.10.12")
+    with pytest.raises(InputError, match=r"Python 3\.10\.13\. Give --python one of 3\.10\.12,"):
+        choose("capped==1.0", python="3.10.13")
+
+
 def test_as_of_picks_what_was_newest_then(index, choose):
     index.add("tensorflow", "2.0.0", "2019-09-30")
     index.add("tensorflow", "2.0.4", "2021-01-06")

@@ -26,6 +26,8 @@ SETTLING_TIME = timedelta(days=7)
 # A new Python's first months see few wheels for a release's dependencies.
 PYTHON_MATURITY = timedelta(days=270)
 IRREGULAR_PYTHON_RELEASES = {6: date(2016, 12, 23), 7: date(2018, 6, 27)}
+# Stands for a line's newest patch release, which is what gets installed.
+NEWEST_PATCH = 99
 
 
 class Release(Struct, frozen=True):
@@ -73,8 +75,7 @@ def choose_release(
     if released and as_of and as_of < released:
         raise InputError(f"{distribution} {version} came out on {released}. Give --as-of that day or later.")
     pythons = _rank_pythons(usable, as_of)
-    # A high patch number stands for the line's newest.
-    pythons.sort(key=lambda python: f"{python}.99" not in SpecifierSet(adjustments.wanted_python))
+    pythons.sort(key=lambda python: not _is_allowed(python, adjustments.wanted_python))
     if adjustments.python:
         wanted = [file for file in usable if _fits(file, adjustments.python)]
         if not wanted:
@@ -85,7 +86,7 @@ def choose_release(
         # Wheels for a new Python are sometimes added months after a release.
         if as_of and not adjustments.as_of:
             as_of = max(as_of, _first_upload(wanted) or as_of)
-        pythons = [adjustments.python]
+        pythons = [_python_for(wanted, adjustments.python) or adjustments.python]
     return Release(distribution, version, released, as_of, pythons, cuda, companions, earliest)
 
 
@@ -239,25 +240,45 @@ def _supported_tags(minor: int) -> frozenset[tags.Tag]:
 
 def _fits(file: DistributionPackage, python: str | None) -> bool:
     """Whether it is a wheel for this machine and that Python, or for any Python if none is named."""
+    lines = (f"3.{minor}" for minor in _released_pythons())
+    return any(_python_for([file], each) for each in ([python] if python else lines))
+
+
+def _python_for(files: list[DistributionPackage], python: str) -> str | None:
+    """As it is named, or the last patch release that they allow if their limit lies inside that line."""
+    version = Version(python)
+    limits = {file.requires_python or "" for file in files if _has_tag_for(file, version.minor)}
+    if not limits:
+        return None
+    patches = (f"{python}.{patch}" for patch in reversed(range(NEWEST_PATCH)))
+    candidates = itertools.chain([python], patches if len(version.release) == 2 else ())
+    return next((each for each in candidates if any(_is_allowed(each, limit) for limit in limits)), None)
+
+
+def _has_tag_for(file: DistributionPackage, minor: int) -> bool:
     try:
-        wheel_tags = parse_wheel_filename(file.filename)[3]
+        return not parse_wheel_filename(file.filename)[3].isdisjoint(_supported_tags(minor))
     except InvalidWheelFilename:
         return False
+
+
+@functools.cache
+def _is_allowed(python: str, requires_python: str) -> bool:
     try:
-        requires_python = SpecifierSet(file.requires_python or "")
+        allowed = SpecifierSet(requires_python)
     except InvalidSpecifier:
-        requires_python = SpecifierSet()
-    # A high patch number stands for the line's newest, which is what gets installed.
-    return any(
-        not wheel_tags.isdisjoint(_supported_tags(minor)) and f"3.{minor}.99" in requires_python
-        for minor in ([Version(python).minor] if python else _released_pythons())
-    )
+        return True
+    return (python if python.count(".") == 2 else f"{python}.{NEWEST_PATCH}") in allowed
 
 
 def _rank_pythons(files: list[DistributionPackage], as_of: date | None) -> list[str]:
     """The newest that was well established on that day comes first, then the nearest to it."""
     day = as_of or _today()
     in_time = [file for file in files if (_first_upload([file]) or day) <= day]
-    minors = [minor for minor in _released_pythons() if any(_fits(file, f"3.{minor}") for file in in_time)]
+    minors = _released_pythons()
     established = [minor for minor in minors if _python_release(minor) + PYTHON_MATURITY <= day]
-    return [f"3.{minor}" for minor in [*reversed(established), *minors[len(established) :]]]
+    ranked = (
+        _python_for(in_time, f"3.{minor}") for minor in [*reversed(established), *minors[len(established) :]]
+    )
+    # Whole lines first: a limit such as "<=3.10" admits 3.10.0, but seldom means to.
+    return sorted(filter(None, ranked), key=lambda python: python.count("."))
