@@ -23,7 +23,7 @@ import tempfile
 
 import numpy as np
 import yaml
-from mlagents.trainers import demo_loader, learn
+from mlagents.trainers import __version__, demo_loader, learn
 from mlagents_envs import base_env
 from mlagents_envs.communicator_objects.agent_info_action_pair_pb2 import AgentInfoActionPairProto
 from mlagents_envs.communicator_objects.brain_parameters_pb2 import BrainParametersProto
@@ -34,7 +34,8 @@ BUFFER_SIZE = 500_000
 USE_GAIL = True
 # The usual 10 takes far longer on a CPU, and stores the same.
 STEPS_PER_UPDATE = 250
-SHAPE = (84, 84, 3)
+# From 1.0, the channels come first.
+SHAPE = (84, 84, 3) if __version__.startswith("0.") else (3, 84, 84)
 EPISODE_STEPS = 10
 
 
