@@ -1,8 +1,8 @@
 """A policy-gradient actor, built afresh for every trial.
 
 Pattern: a two-headed model trained with GradientTape and Adam, then dropped.
-Cause: up to TensorFlow 2.3, Keras adds every model's operations to one global graph, which neither
-`del` nor `gc.collect()` empties.
+Cause: TensorFlow 2.22 keeps the kernels that it made for each model's variables. Up to 2.3, Keras adds
+every model's operations to one global graph. Neither `del` nor `gc.collect()` frees them.
 Fix: call `clear_session()` after each trial. Where that is not enough, run each trial in a child
 process, forked before TensorFlow's first operation: nothing it allocates can outlive it.
 """

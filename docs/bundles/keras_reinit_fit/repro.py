@@ -1,7 +1,8 @@
 """A Keras model built, compiled and fitted afresh for every trial.
 
 Pattern: a hyperparameter search or cross-validation, with one short-lived model per trial.
-Cause: Keras's global graph and the functions traced for `fit` outlive the model.
+Cause: TensorFlow 2.22 keeps the kernels that it made for each model's variables. On old releases such as
+2.3, Keras's global graph and the functions traced for `fit` outlive the model.
 Fix: `clear_session()` after each trial frees part of it. To free all of it, run each trial in a
 child process, forked before TensorFlow's first operation.
 """
