@@ -37,10 +37,13 @@ class StandInEnvironment(base_env.BaseEnv):
 
     @property
     def behavior_specs(self):
-        if not hasattr(base_env, "ObservationSpec"):
+        if not hasattr(base_env, "ActionSpec"):
             return {"Agent": base_env.BehaviorSpec([SHAPE], base_env.ActionType.CONTINUOUS, 2)}
-        dimensions = (base_env.DimensionProperty.UNSPECIFIED,) * len(SHAPE)
-        seen = base_env.ObservationSpec(SHAPE, dimensions, base_env.ObservationType.DEFAULT, "sensor")
+        seen = SHAPE
+        if hasattr(base_env, "ObservationSpec"):
+            dimensions = (base_env.DimensionProperty.UNSPECIFIED,) * len(SHAPE)
+            name = ["sensor"] if "name" in base_env.ObservationSpec._fields else []
+            seen = base_env.ObservationSpec(SHAPE, dimensions, base_env.ObservationType.DEFAULT, *name)
         return {"Agent": base_env.BehaviorSpec([seen], base_env.ActionSpec.create_continuous(2))}
 
     def get_steps(self, behavior_name):

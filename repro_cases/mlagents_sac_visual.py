@@ -1,8 +1,8 @@
 """The real ML-Agents SAC trainer, with a camera and GAIL, on a stand-in for Unity.
 
 Pattern: the trainer grows in a straight line for hours, and imitation learning gets the blame.
-Cause: `buffer_size: 500000`. The replay keeps each 84x84x3 float32 frame, 84,672 bytes, and the
-TensorFlow trainer keeps it twice. It grows just the same without GAIL.
+Cause: `buffer_size: 500000`. The replay keeps each 84x84x3 float32 frame, 84,672 bytes. Up to
+ML-Agents 0.24 it keeps it twice. It grows just the same without GAIL.
 Fix: a `buffer_size` that fits, such as 50,000.
 """
 
@@ -47,10 +47,13 @@ class StandInEnvironment(base_env.BaseEnv):
 
     @property
     def behavior_specs(self):
-        if not hasattr(base_env, "ObservationSpec"):
+        if not hasattr(base_env, "ActionSpec"):
             return {"Agent": base_env.BehaviorSpec([SHAPE], base_env.ActionType.CONTINUOUS, 2)}
-        dimensions = (base_env.DimensionProperty.UNSPECIFIED,) * len(SHAPE)
-        seen = base_env.ObservationSpec(SHAPE, dimensions, base_env.ObservationType.DEFAULT, "sensor")
+        seen = SHAPE
+        if hasattr(base_env, "ObservationSpec"):
+            dimensions = (base_env.DimensionProperty.UNSPECIFIED,) * len(SHAPE)
+            name = ["sensor"] if "name" in base_env.ObservationSpec._fields else []
+            seen = base_env.ObservationSpec(SHAPE, dimensions, base_env.ObservationType.DEFAULT, *name)
         return {"Agent": base_env.BehaviorSpec([seen], base_env.ActionSpec.create_continuous(2))}
 
     def get_steps(self, behavior_name):

@@ -79,7 +79,9 @@ def test_small_tensors_between_large_ones(cli, target):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("target", "need"), [("mlagents-0.17", 85e9), ("mlagents-0.27", 44e9)])
+@pytest.mark.parametrize(
+    ("target", "need"), [("mlagents-0.17", 85e9), ("mlagents-0.27", 44e9), ("mlagents-1.1", 44e9)]
+)
 def test_the_sac_replay_is_forecast_and_gail_is_innocent(cli, target, need):
     cells = variants(cli, "mlagents_sac_visual", target, "--memory-limit=3GB")
     assert {(cell["status"], cell["verdict"]) for cell in cells.values()} == {("ok", "bounded")}
@@ -89,7 +91,7 @@ def test_the_sac_replay_is_forecast_and_gail_is_innocent(cli, target, need):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("target", ["mlagents-0.17", "mlagents-0.27"])
+@pytest.mark.parametrize("target", ["mlagents-0.17", "mlagents-0.22", "mlagents-0.24", "mlagents-0.27"])
 def test_the_ppo_trainer_does_not_grow(cli, target):
     assert cli.cell("mlagents_ppo_vector", "--on", target)["verdict"] in ("flat", "bounded", "trickle")
 
