@@ -59,7 +59,10 @@ def test_a_buffer_that_the_machine_refuses_is_forecast(cli, spelling):
     assert "The machine refused to allocate 909 TiB" in cell["reason"]
     assert "The buffer fills by" in cell["reason"]
     assert "--capacity" not in cell["reason"]
-    assert len(json.loads(cli.stored(cell, "cell.json").read_text())["trials"]) == 4
+    # No trial is wasted. Scattered peaks may call for two more capacities.
+    assert found["measured_capacities"] in ([67, 133, 200], [67, 100, 133, 167, 200])
+    trials = json.loads(cli.stored(cell, "cell.json").read_text())["trials"]
+    assert len(trials) == 1 + len(found["measured_capacities"])
     assert (cli.folder / "a.json").read_text() == SETTINGS
 
 

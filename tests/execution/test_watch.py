@@ -140,11 +140,12 @@ def test_the_child_that_leaks_is_named(cli, start):
 
 
 def test_copy_on_write_is_no_leak(cli, start):
+    # Small, since the more pages are shared, the less often they are counted.
     source = """
-        data = [str(number) for number in range(10**6)]
+        data = [str(number) for number in range(250_000)]
         if not os.fork():
             for step in steps():
-                data[1000 * step : 1000 * step + 1000]
+                data[300 * step : 300 * step + 300]
         ready()
         os.wait()
     """
