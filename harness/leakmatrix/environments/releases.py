@@ -77,16 +77,16 @@ def choose_release(
     pythons = _rank_pythons(usable, as_of)
     pythons.sort(key=lambda python: not _is_allowed(python, adjustments.wanted_python))
     if adjustments.python:
-        wanted = [file for file in usable if _fits(file, adjustments.python)]
-        if not wanted:
+        if not (chosen := _python_for(usable, adjustments.python)):
             raise InputError(
                 f"{distribution} {version} has no wheel for Python {adjustments.python}. "
                 f"Give --python one of {', '.join(sorted(pythons, key=Version))}, or leave it out."
             )
         # Wheels for a new Python are sometimes added months after a release.
         if as_of and not adjustments.as_of:
+            wanted = [file for file in usable if _fits(file, adjustments.python)]
             as_of = max(as_of, _first_upload(wanted) or as_of)
-        pythons = [_python_for(wanted, adjustments.python) or adjustments.python]
+        pythons = [chosen]
     return Release(distribution, version, released, as_of, pythons, cuda, companions, earliest)
 
 
